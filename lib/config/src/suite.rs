@@ -1,0 +1,145 @@
+//! `[[suite]]` and `[[stage]]`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Located, Name, RelativePath, Scope};
+
+/// The stage of a suite that names none.
+pub const DEFAULT_STAGE: &str = "unit";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SuiteKind {
+    Go,
+    Cargo,
+    Pytest,
+    Command,
+    Plan,
+}
+
+impl SuiteKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Go => "go",
+            Self::Cargo => "cargo",
+            Self::Pytest => "pytest",
+            Self::Command => "command",
+            Self::Plan => "plan",
+        }
+    }
+}
+
+/// A set of tests. Listing any suite turns off the search for others.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Suite {
+    /// Defaults to the kind.
+    pub name: Option<String>,
+    pub kind: SuiteKind,
+    /// Its folder, relative to this file. For a plan, the plan's file.
+    #[serde(default)]
+    pub path: RelativePath,
+    pub stage: Option<Located<String>>,
+    /// Whether each test or each package gets a sandbox.
+    pub sandbox: Option<Scope>,
+    /// command: a glob of files, one test each.
+    pub files: Option<String>,
+    /// command: the one test's command line or, with `files`, what each file is appended to.
+    pub run: Option<Vec<String>>,
+    /// go: build tags.
+    #[serde(default)]
+    pub tags: Vec<Name>,
+    /// go: a Ginkgo label filter.
+    pub labels: Option<String>,
+    /// cargo: features to turn on.
+    #[serde(default)]
+    pub features: Vec<String>,
+    /// cargo: turn on every feature.
+    #[serde(default)]
+    pub all_features: bool,
+    /// cargo: turn off the default features.
+    #[serde(default)]
+    pub no_default_features: bool,
+    /// pytest: more arguments, such as `["-m", "not slow"]`.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// plan: a folder or a Go `module@version`.
+    pub target: Option<String>,
+}
+
+impl Suite {
+    /// A suite with every default.
+    pub fn new(kind: SuiteKind) -> Self {
+        Self {
+            name: None,
+            kind,
+            path: RelativePath::default(),
+            stage: None,
+            sandbox: None,
+            files: None,
+            run: None,
+            tags: Vec::new(),
+            labels: None,
+            features: Vec::new(),
+            all_features: false,
+            no_default_features: false,
+            args: Vec::new(),
+            target: None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(self.kind.as_str())
+    }
+
+    pub fn stage(&self) -> &str {
+        self.stage.as_ref().map_or(DEFAULT_STAGE, |stage| stage)
+    }
+
+    /// What is wrong with this mix of keys, if anything.
+    pub(crate) fn fault(&self) -> Option<String> {
+        let keys = [
+            ("files", SuiteKind::Command, self.files.is_some()),
+            ("run", SuiteKind::Command, self.run.is_some()),
+            ("tags", SuiteKind::Go, !self.tags.is_empty()),
+            ("labels", SuiteKind::Go, self.labels.is_some()),
+            ("features", SuiteKind::Cargo, !self.features.is_empty()),
+            ("all_features", SuiteKind::Cargo, self.all_features),
+            ("no_default_features", SuiteKind::Cargo, self.no_default_features),
+            ("args", SuiteKind::Pytest, !self.args.is_empty()),
+            ("target", SuiteKind::Plan, self.target.is_some()),
+        ];
+        if let Some((key, kind, _)) = keys.iter().find(|(_, kind, given)| *given && *kind != self.kind) {
+            return Some(format!("`{key}` belongs to suites of kind \"{}\"; remove it", kind.as_str()));
+        }
+        if self.run.as_ref().is_some_and(Vec::is_empty) {
+            return Some("`run` is empty; write it like run = [\"make\", \"check\"]".into());
+        }
+        let aimless = self.kind == SuiteKind::Command && self.files.is_none() && self.run.is_none();
+        aimless.then(|| "a command suite needs files = \"GLOB\" or run = [\"PROGRAM\", \"ARG\"]".into())
+    }
+}
+
+/// Stages run in the order written, and a red one stops the rest.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stage {
+    pub name: String,
+    /// Real network and credentials. It runs only with `--live`.
+    #[serde(default)]
+    pub live: bool,
+    #[serde(default)]
+    pub needs: Needs,
+}
+
+/// What must be there when a stage is reached.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Needs {
+    pub env: Vec<Name>,
+    pub tools: Vec<Name>,
+    pub files: Vec<String>,
+    /// Shell commands that must exit 0.
+    pub run: Vec<String>,
+}

@@ -1,0 +1,1 @@
+//! Finds, builds, runs and judges tests.

@@ -1,0 +1,1 @@
+//! Scripted answers for CLI calls, HTTP requests and DNS queries.

@@ -1,0 +1,1 @@
+//! Writes a report as JSON, JUnit, HTML or GitHub annotations.

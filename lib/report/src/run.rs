@@ -1,0 +1,154 @@
+//! The report of `gate run` and `gate plan`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{SCHEMA, Status, TestResult, is_default, words};
+
+words! {
+    Verdict {
+        Pass = "pass",
+        Fail = "fail",
+        /// This machine could not give a verdict.
+        Unavailable = "unavailable",
+        /// No test matched.
+        Empty = "empty",
+        Interrupted = "interrupted",
+    }
+}
+
+words! {
+    StageStatus {
+        Green = "green",
+        Red = "red",
+        Skipped = "skipped",
+        /// Something in its `needs` is missing.
+        Unmet = "unmet",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    pub schema: u32,
+    /// The hermetic verdict: live stages never count toward it.
+    pub verdict: Verdict,
+    /// The verdict of the live stages, when any ran.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live_verdict: Option<Verdict>,
+    pub level: String,
+    /// What this level doesn't enforce, and how to get it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks: Option<String>,
+    /// Why there is no verdict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    #[serde(default)]
+    pub seconds: f64,
+    /// A digest of the files that were tested.
+    #[serde(default)]
+    pub tree: String,
+    /// The version of each toolchain.
+    #[serde(default)]
+    pub toolchains: BTreeMap<String, String>,
+    /// What the config lets in from the operator, such as `env:RUST_LOG` or `tree:node_modules`.
+    #[serde(default)]
+    pub holes: Vec<String>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    #[serde(default)]
+    pub left_out: Vec<LeftOut>,
+    #[serde(default)]
+    pub stages: Vec<StageResult>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard: Option<Shard>,
+    pub tests: Vec<TestResult>,
+}
+
+impl Report {
+    /// A report with nothing run yet.
+    pub fn new(level: &str) -> Self {
+        Self {
+            schema: SCHEMA,
+            verdict: Verdict::Empty,
+            live_verdict: None,
+            level: level.into(),
+            lacks: None,
+            error: None,
+            seconds: 0.0,
+            tree: String::new(),
+            toolchains: BTreeMap::new(),
+            holes: Vec::new(),
+            warnings: Vec::new(),
+            left_out: Vec::new(),
+            stages: Vec::new(),
+            shard: None,
+            tests: Vec::new(),
+        }
+    }
+}
+
+/// Tests that exist in the source but could not be built here.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LeftOut {
+    pub file: String,
+    pub reason: String,
+    pub tests: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct StageResult {
+    pub name: String,
+    pub status: StageStatus,
+    #[serde(default)]
+    pub live: bool,
+    /// Why it was skipped, or what it needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    /// Counted from 1.
+    pub index: u32,
+    pub of: u32,
+    /// A digest of what decided the split. Shards fit together only if they agree on it.
+    #[serde(default)]
+    pub split: String,
+}
+
+/// How many tests have each status.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Counts(BTreeMap<Status, usize>);
+
+impl Counts {
+    pub fn of<'a>(tests: impl IntoIterator<Item = &'a TestResult>) -> Self {
+        let mut counts = BTreeMap::new();
+        for test in tests {
+            *counts.entry(test.status).or_default() += 1;
+        }
+        Self(counts)
+    }
+
+    pub fn get(&self, status: Status) -> usize {
+        self.0.get(&status).copied().unwrap_or(0)
+    }
+}
+
+impl std::fmt::Display for Counts {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} passed, {} failed", self.get(Status::Pass), self.get(Status::Fail))?;
+        let rarer = [
+            (Status::Leak, "leaked"),
+            (Status::Timeout, "timed out"),
+            (Status::Error, "did not build"),
+            (Status::Skip, "skipped"),
+            (Status::NotRun, "not run"),
+        ];
+        for (status, word) in rarer.into_iter().filter(|(status, _)| self.get(*status) > 0) {
+            write!(formatter, ", {} {word}", self.get(status))?;
+        }
+        Ok(())
+    }
+}
