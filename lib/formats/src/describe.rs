@@ -1,0 +1,108 @@
+//! Says in plain words why a test or a run is not green, so that the formats all say the same.
+//! The words still hold raw names: each format escapes them in its own way.
+
+use gate_report::{Counts, Leak, Report, Status, TestResult, Verdict};
+
+use crate::one_line;
+
+const MOST_CALLS: usize = 50;
+
+pub(crate) fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "Passed",
+        Verdict::Fail => "Failed",
+        Verdict::Unavailable => "No verdict on this machine",
+        Verdict::Empty => "No test matched",
+        Verdict::Interrupted => "Interrupted",
+    }
+}
+
+pub(crate) fn is_live(report: &Report, test: &TestResult) -> bool {
+    report.stages.iter().any(|stage| stage.live && stage.name == test.stage)
+}
+
+/// What is wrong with the run that no red test shows. A format that lists only tests would read as
+/// green without it.
+pub(crate) fn trouble(report: &Report) -> Option<String> {
+    let shown = |found: Verdict, live: bool| match found {
+        Verdict::Pass => true,
+        Verdict::Fail => report.tests.iter().any(|test| test.status.is_red() && is_live(report, test) == live),
+        // There can be more shards than tests, and a run can ask for live stages alone.
+        Verdict::Empty => live || report.shard.is_some() || report.live_verdict.is_some(),
+        Verdict::Unavailable | Verdict::Interrupted => false,
+    };
+    let nothing_to_do = report.verdict == Verdict::Empty && shown(report.verdict, false);
+    if let Some(error) = report.error.as_ref().filter(|_| !nothing_to_do) {
+        return Some(format!("{}: {error}", verdict(report.verdict)));
+    }
+    let mut lines = match report.live_verdict {
+        _ if !shown(report.verdict, false) => {
+            vec![format!("{} ({})", verdict(report.verdict), Counts::of(&report.tests))]
+        }
+        Some(live) if !shown(live, true) => vec![format!("Live stages: {}", verdict(live))],
+        _ => return None,
+    };
+    for stage in &report.stages {
+        lines.extend(stage.reason.iter().map(|reason| format!("stage {}, {}: {reason}", stage.name, stage.status)));
+    }
+    Some(lines.join("\n"))
+}
+
+/// The one thing to know about a test that did not pass.
+pub(crate) fn headline(test: &TestResult) -> String {
+    let found = test.reason.clone().or_else(|| test.leaks.first().map(leak)).or_else(|| test.broken.first().cloned());
+    found.unwrap_or_else(|| status(test.status).into())
+}
+
+fn status(status: Status) -> &'static str {
+    match status {
+        Status::Pass => "passed",
+        Status::Fail => "failed",
+        Status::Leak => "leaked",
+        Status::Timeout => "timed out",
+        Status::Skip => "skipped",
+        Status::Error => "did not build or list",
+        Status::NotRun => "not run",
+    }
+}
+
+fn leak(leak: &Leak) -> String {
+    let times = if leak.count > 1 { format!(" ({} times)", leak.count) } else { String::new() };
+    format!("leak: {} {}{times}", leak.kind, leak.target)
+}
+
+/// What the gate found out about a test, then what the test printed.
+pub(crate) fn details(test: &TestResult) -> String {
+    let mut lines: Vec<String> = test.reason.iter().cloned().collect();
+    for found in &test.leaks {
+        lines.push(leak(found));
+        lines.extend(found.nearest.iter().map(|nearest| format!("  nearest rule: {nearest}")));
+        if let Some(rule) = &found.rule {
+            lines.push("  a rule that would answer it:".into());
+            lines.extend(rule.lines().map(|line| format!("    {line}")));
+        }
+    }
+    if test.more_leaks > 0 {
+        lines.push(format!("and {} more leaks", test.more_leaks));
+    }
+    lines.extend(test.broken.iter().map(|broken| format!("broken assertion: {broken}")));
+    lines.extend(test.triage.map(|triage| match &test.evidence {
+        Some(evidence) => format!("triage: {triage} ({evidence})"),
+        None => format!("triage: {triage}"),
+    }));
+    lines.extend((1..).zip(&test.retries).map(|(number, retry)| format!("re-run {number}: {}", status(retry.status))));
+    lines.extend(test.hints.iter().map(|hint| format!("hint: {hint}")));
+    lines.extend(test.notes.iter().map(|note| format!("note: {} {}", note.kind, note.target)));
+    if test.status.is_red() {
+        for call in test.calls.iter().take(MOST_CALLS) {
+            let rule = call.rule.as_deref().unwrap_or("no rule");
+            lines.push(format!("call: {} ({rule})", one_line(&call.to_string(), 300)));
+        }
+        if test.calls.len() > MOST_CALLS {
+            lines.push(format!("and {} more calls", test.calls.len() - MOST_CALLS));
+        }
+        lines.extend(test.rerun.iter().map(|command| format!("run it alone: {command}")));
+    }
+    let gap = if lines.is_empty() || test.output.is_empty() { "" } else { "\n\n" };
+    format!("{}{gap}{}", lines.join("\n"), test.output)
+}

@@ -1,0 +1,97 @@
+//! The HTML report: one file that needs nothing else and may fetch nothing. The report goes in as
+//! JSON, and a script builds only the rows in view, so names and output never pass through markup.
+
+use std::io::{self, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use gate_report::{Counts, IsolationReport, Report, Verdict};
+use ring::digest::{SHA256, digest};
+use serde_json::Value;
+
+use crate::describe;
+use crate::text::{clip, escape_html, fair_share, size};
+
+const STYLE: &str = include_str!("style.css");
+const RUN_SCRIPT: &str = concat!(include_str!("page.js"), include_str!("test.js"), include_str!("run.js"));
+const ISOLATION_SCRIPT: &str = concat!(include_str!("page.js"), include_str!("isolation.js"));
+
+const ALL_TEXT: usize = 32 << 20;
+const MOST_TEXT: usize = 256 << 10;
+/// However large the report, names and statuses stay whole.
+const LEAST_TEXT: usize = 1 << 10;
+
+pub fn write_html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let page = Page {
+        title: "gate",
+        verdict: report.verdict,
+        summary: Counts::of(&report.tests).to_string(),
+        level: &report.level,
+        script: RUN_SCRIPT,
+    };
+    page.write(serde_json::to_value(report)?, out)
+}
+
+pub fn write_isolation_html(report: &IsolationReport, out: &mut dyn Write) -> io::Result<()> {
+    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let page = Page {
+        title: "gate isolation",
+        verdict: report.verdict,
+        summary: format!(
+            "{} from {} and {}",
+            count(report.findings.len(), "finding"),
+            count(report.compared, "test"),
+            count(report.poisons.len(), "poison")
+        ),
+        level: &report.level,
+        script: ISOLATION_SCRIPT,
+    };
+    page.write(serde_json::to_value(report)?, out)
+}
+
+/// The verdict is in the markup, so it shows even where a CI server forbids scripts.
+struct Page<'a> {
+    title: &'static str,
+    verdict: Verdict,
+    summary: String,
+    level: &'a str,
+    script: &'static str,
+}
+
+impl Page<'_> {
+    fn write(&self, mut data: Value, out: &mut dyn Write) -> io::Result<()> {
+        let mut sizes = Vec::new();
+        each_text(&mut data, &mut |text| sizes.push(size(text)));
+        let share = fair_share(sizes, ALL_TEXT, MOST_TEXT).max(LEAST_TEXT);
+        each_text(&mut data, &mut |text| *text = clip(text, share).into_owned());
+        // Browsers hash a script after they have normalised its line ends, which a checkout may have changed.
+        let (style, script) = (STYLE.replace('\r', ""), self.script.replace('\r', ""));
+        write!(
+            out,
+            include_str!("page.html"),
+            title = self.title,
+            verdict = self.verdict,
+            headline = describe::verdict(self.verdict),
+            summary = self.summary,
+            level = escape_html(self.level),
+            style_hash = hash(&style),
+            script_hash = hash(&script),
+            style = style,
+            script = script,
+            // Only `<` can end a script element or open a comment in it.
+            data = serde_json::to_string(&data)?.replace('<', "\\u003c"),
+        )
+    }
+}
+
+fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| each_text(field, visit)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+fn hash(source: &str) -> String {
+    BASE64_STANDARD.encode(digest(&SHA256, source.as_bytes()))
+}

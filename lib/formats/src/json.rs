@@ -1,0 +1,85 @@
+//! JSON is the one format that is read back, often after a CI system or a Windows shell has had
+//! its hands on the file.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use gate_report::{Report, SCHEMA};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use crate::one_line;
+
+const MOST_MIB: u64 = 512;
+
+/// Writes indented JSON and a newline.
+pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    out.write_all(b"\n")
+}
+
+/// Reads the report of `gate run` or `gate plan`. An error starts with the file's name.
+pub fn read_report(path: &Path) -> Result<Report, String> {
+    let name = one_line(&path.to_string_lossy(), 300);
+    let bytes = read(path).map_err(|error| format!("{name}: {error}"))?;
+    let text = decode(bytes).map_err(|line| format!("{name}:{line}: not UTF-8 or UTF-16 text"))?;
+    let text = text.trim_start_matches('\u{feff}');
+    if text.trim().is_empty() {
+        return Err(format!("{name}: the file is empty; write a report with `gate --json FILE`"));
+    }
+    let invalid = |error: serde_json::Error| {
+        let (line, column) = (error.line(), error.column());
+        let message = one_line(error.to_string().trim_end_matches(&format!(" at line {line} column {column}")), 300);
+        let fault = if error.is_eof() { "the report is cut short" } else { "not a gate report" };
+        format!("{name}:{line}:{column}: {fault}: {message}")
+    };
+    match serde_json::from_str(text).map_err(invalid)? {
+        Heading { schema, .. } if schema > u64::from(SCHEMA) => {
+            Err(format!("{name}: the report has schema {schema}, and this gate reads up to {SCHEMA}; upgrade the gate"))
+        }
+        Heading { findings: Some(_), .. } => {
+            Err(format!("{name}: this is a report of `gate isolation`; give one of `gate run` or `gate plan`"))
+        }
+        Heading { .. } => serde_json::from_str(text).map_err(invalid),
+    }
+}
+
+/// Read first, so that another kind of report is named as such and not by the first field that differs.
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `schema`")]
+struct Heading {
+    schema: u64,
+    findings: Option<IgnoredAny>,
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let most = MOST_MIB << 20;
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
+    // A pipe has no length to ask for.
+    if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+        return Err(io::Error::other(format!("larger than {MOST_MIB} MiB, the limit for a report")));
+    }
+    Ok(bytes)
+}
+
+/// The text, or the line at which it stops being text.
+fn decode(bytes: Vec<u8>) -> Result<String, usize> {
+    let line_after = |good: &[u8]| 1 + good.iter().filter(|byte| **byte == b'\n').count();
+    // JSON starts with an ASCII character, so a zero byte gives away UTF-16 that has no BOM.
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
+        _ => {
+            return String::from_utf8(bytes)
+                .map_err(|error| line_after(&error.as_bytes()[..error.utf8_error().valid_up_to()]));
+        }
+    };
+    let (pairs, odd) = bytes.as_chunks();
+    let mut text = String::with_capacity(pairs.len());
+    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(character.map_err(|_| line_after(text.as_bytes()))?);
+    }
+    if odd.is_empty() { Ok(text) } else { Err(line_after(text.as_bytes())) }
+}

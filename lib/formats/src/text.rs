@@ -1,0 +1,133 @@
+//! A test can print anything. This turns what it printed into text that can't steer a terminal,
+//! break a parser or swamp a report.
+
+use std::borrow::Cow;
+
+/// Text that is safe for a terminal or CI log. Newlines and tabs stay, colour codes go, and other
+/// control characters become visible escapes.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(character) = rest.chars().next() {
+        if let Some(after) = skip_colour(rest) {
+            rest = after;
+            continue;
+        }
+        match character {
+            _ if !is_unprintable(character) => shown.push(character),
+            '\r' => shown.push_str("\\r"),
+            _ if character.is_ascii() => shown.push_str(&format!("\\x{:02x}", u32::from(character))),
+            _ => shown.extend(character.escape_unicode()),
+        }
+        rest = &rest[character.len_utf8()..];
+    }
+    Cow::Owned(shown)
+}
+
+/// Printable text on one line of at most `most_chars` characters, the last being `…` if it was cut.
+pub fn one_line(text: &str, most_chars: usize) -> String {
+    let text = printable(text);
+    let lines = text.split(['\n', '\t']).map(str::trim).filter(|line| !line.is_empty());
+    let mut characters = lines.flat_map(|line| " ".chars().chain(line.chars())).skip(1);
+    let mut line: String = characters.by_ref().take(most_chars).collect();
+    if characters.next().is_some() && line.pop().is_some() {
+        line.push('…');
+    }
+    line
+}
+
+fn is_unprintable(character: char) -> bool {
+    match character {
+        '\n' | '\t' => false,
+        // These reorder the text around them.
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        // Some readers end a line at the first two, and XML forbids the others.
+        '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => true,
+        _ => character.is_control(),
+    }
+}
+
+/// What follows the SGR code that `text` starts with, if it starts with one.
+fn skip_colour(text: &str) -> Option<&str> {
+    text.strip_prefix("\x1b[")?.trim_start_matches(|c| matches!(c, '0'..='9' | ';' | ':')).strip_prefix('m')
+}
+
+/// The most bytes that a printable character takes once it is escaped for XML, HTML or JSON.
+fn width(character: char) -> usize {
+    match character {
+        '<' | '>' | '&' | '"' | '\'' => 6,
+        '\t' => 4,
+        '\n' | '\\' => 2,
+        _ => character.len_utf8(),
+    }
+}
+
+/// The most bytes that `text` takes in a report.
+pub(crate) fn size(text: &str) -> usize {
+    printable(text).chars().map(width).sum()
+}
+
+/// Printable text whose `size` is at most `most`, plus a line that says what was cut. The middle
+/// goes, because the cause tends to be at the start and the result at the end.
+pub(crate) fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    let text = printable(text);
+    if size(&text) <= most {
+        return text;
+    }
+    let head = bytes_within(text.chars(), most / 3);
+    let tail = text.len() - bytes_within(text.chars().rev(), most - most / 3);
+    Cow::Owned(format!("{}\n[… {} bytes cut …]\n{}", &text[..head], tail - head, &text[tail..]))
+}
+
+fn bytes_within(characters: impl Iterator<Item = char>, most: usize) -> usize {
+    let mut used = 0;
+    let fitting = characters.take_while(|character| {
+        used += width(*character);
+        used <= most
+    });
+    fitting.map(char::len_utf8).sum()
+}
+
+/// The size, up to `most`, to clip texts of these sizes to so that together they fit in `total`.
+/// Short texts stay whole and leave their share to the long ones.
+pub(crate) fn fair_share(sizes: impl IntoIterator<Item = usize>, total: usize, most: usize) -> usize {
+    let mut sizes: Vec<usize> = sizes.into_iter().map(|size| size.min(most)).collect();
+    sizes.sort_unstable();
+    let mut left = total;
+    for (index, size) in sizes.iter().enumerate() {
+        let share = left / (sizes.len() - index);
+        if *size > share {
+            return share;
+        }
+        left -= size;
+    }
+    most
+}
+
+/// Printable text for the content of an HTML element.
+pub(crate) fn escape_html(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clip_keeps_both_ends_and_counts_the_rest() {
+        assert_eq!(clip("abcdefghi", 9), "abcdefghi");
+        assert_eq!(clip("abcdefghij", 6), "ab\n[… 4 bytes cut …]\nghij");
+        assert_eq!(clip("ééééé", 7), "é\n[… 4 bytes cut …]\néé");
+        assert_eq!(clip("<<", 0), "\n[… 2 bytes cut …]\n");
+    }
+
+    #[test]
+    fn short_texts_leave_their_share_to_long_ones() {
+        assert_eq!(fair_share([10, 10, 500, 900], 220, 1000), 100);
+        assert_eq!(fair_share([10, 900], 220, 50), 50);
+        assert_eq!(fair_share([], 0, 50), 50);
+    }
+}
