@@ -1,0 +1,159 @@
+//! Turns each format into JSON values, within limits. A parser's own message may quote the file, so
+//! only the place and a fixed description are passed on.
+
+use std::path::Path;
+
+use gate_config::record::Format;
+use serde_json::Value;
+use serde_saphyr::budget::BudgetBreach;
+
+use crate::problems::Fault;
+use crate::read::Text;
+use crate::{Kind, show};
+
+const DEEPEST: usize = 64;
+const MOST_VALUES: usize = 250_000;
+const MOST_TOML_TABLES: usize = 100_000;
+/// These parsers need far more memory for a byte than JSON's does.
+const LARGEST_TOML_OR_YAML: usize = 1 << 20;
+
+pub fn format_of(path: &Path) -> Format {
+    match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
+        Some("json") => Format::Json,
+        Some("jsonl" | "ndjson") => Format::Jsonl,
+        Some("toml") => Format::Toml,
+        Some("yaml" | "yml") => Format::Yaml,
+        _ => Format::Text,
+    }
+}
+
+/// A whole file's documents: one, or any number in YAML. Formats read line by line have none.
+pub fn documents(file: &Text, format: Format) -> Result<Vec<Value>, Fault> {
+    let text = file.text.as_str();
+    match format {
+        Format::Text => Ok(Vec::new()),
+        _ if file.damaged => {
+            let line = line_at(text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(text.len()));
+            Err(Fault::new(Kind::Malformed, format!("is cut short or is not UTF-8 at line {line}")))
+        }
+        Format::Jsonl => Ok(Vec::new()),
+        Format::Json => json(text).map(|value| vec![value]),
+        _ if text.len() > LARGEST_TOML_OR_YAML => {
+            let message = format!("is larger than the limit of {} MiB for TOML and YAML", LARGEST_TOML_OR_YAML >> 20);
+            Err(Fault::new(Kind::Limit, message))
+        }
+        Format::Toml => toml(text).map(|value| vec![value]),
+        Format::Yaml => yaml(text),
+    }
+}
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+}
+
+fn too_deep() -> Fault {
+    Fault::new(Kind::Limit, format!("is nested deeper than the limit of {DEEPEST} levels"))
+}
+
+pub fn json(text: &str) -> Result<Value, Fault> {
+    measure_json(text)?;
+    serde_json::from_str(text).map_err(|error| {
+        let place = match text.contains('\n') {
+            true => format!("line {}, column {}", error.line(), error.column()),
+            false => format!("column {}", error.column()),
+        };
+        let what = if error.is_eof() { "is cut short: the JSON ends early" } else { "is not valid JSON" };
+        Fault::new(Kind::Malformed, format!("{what}, at {place}"))
+    })
+}
+
+/// Applies the limits before parsing, since a value in memory can be a hundred times its text.
+fn measure_json(text: &str) -> Result<(), Fault> {
+    let (mut depth, mut values, mut in_string) = (0usize, 0, false);
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            _ if in_string => {}
+            b'[' | b'{' if depth == DEEPEST => return Err(too_deep()),
+            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b',' => values += 1,
+            _ => {}
+        }
+    }
+    if values > MOST_VALUES {
+        return Err(Fault::new(Kind::Limit, format!("has more than the limit of {MOST_VALUES} values")));
+    }
+    Ok(())
+}
+
+fn toml(text: &str) -> Result<Value, Fault> {
+    // Each dot or brace can open a table, which takes a kilobyte.
+    if text.matches(['.', '{']).count() > MOST_TOML_TABLES {
+        return Err(Fault::new(Kind::Limit, format!("has more than the limit of {MOST_TOML_TABLES} dots and braces")));
+    }
+    let table: toml::Table = toml::from_str(text).map_err(|error| {
+        if error.message().contains("recurs") {
+            return too_deep();
+        }
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        let why = show::text(show::before_quotes(error.message()));
+        Fault::new(Kind::Malformed, format!("is not valid TOML, at line {line}: {why}"))
+    })?;
+    from_toml(toml::Value::Table(table), 0)
+}
+
+fn from_toml(value: toml::Value, depth: usize) -> Result<Value, Fault> {
+    Ok(match value {
+        toml::Value::Array(_) | toml::Value::Table(_) if depth == DEEPEST => return Err(too_deep()),
+        toml::Value::Array(items) => {
+            items.into_iter().map(|item| from_toml(item, depth + 1)).collect::<Result<_, _>>()?
+        }
+        toml::Value::Table(table) => {
+            let members = table.into_iter().map(|(key, value)| Ok((key, from_toml(value, depth + 1)?)));
+            Value::Object(members.collect::<Result<_, Fault>>()?)
+        }
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) => number.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+    })
+}
+
+fn yaml(text: &str) -> Result<Vec<Value>, Fault> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: DEEPEST,
+            max_nodes: MOST_VALUES,
+            max_total_scalar_bytes: 16 * LARGEST_TOML_OR_YAML,
+            // Many uses of one anchor are ordinary. The limits above are what stop a bomb.
+            enforce_alias_anchor_ratio: false,
+        },
+        strict_booleans: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+        with_snippet: false,
+    };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| yaml_fault(&error))
+}
+
+fn yaml_fault(error: &serde_saphyr::Error) -> Fault {
+    use serde_saphyr::Error;
+
+    let place = error.location().map(|at| format!(", at line {}, column {}", at.line(), at.column()));
+    let malformed = |what| Fault::new(Kind::Malformed, format!("{what}{}", place.unwrap_or_default()));
+    match error.original_error() {
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => too_deep(),
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => {
+            Fault::new(Kind::Limit, "has more values, aliases or documents than the limit")
+        }
+        Error::DuplicateMappingKey { .. } => malformed("is not valid YAML: a key is repeated"),
+        _ => malformed("is not valid YAML"),
+    }
+}
