@@ -1,12 +1,138 @@
-//! `[[fake]]` and `[[http]]`.
+//! `[[fake]]` and `[[http]]`, as written. `gate-fakes` checks what spans several keys.
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct FakeRule {}
+use crate::{Glob, Located, Name, Pattern, Time};
 
+/// Answers calls to a program.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct HttpRule {}
+pub struct FakeRule {
+    /// The tests that get this rule; every test unless set.
+    #[serde(rename = "match")]
+    pub tests: Option<Glob>,
+    pub program: Located<Name>,
+    /// These words in this order, wherever flags fall between them.
+    #[serde(default)]
+    pub args: Vec<Glob>,
+    /// A subset of the call's flags; `--k v` and `--k=v` alike.
+    #[serde(default)]
+    pub flags: BTreeMap<String, Located<Flag>>,
+    /// Must be found in the call's standard input.
+    pub stdin_matches: Option<Pattern>,
+    /// Must be found in a file that an argument names with `file://` or `fileb://`.
+    pub file_matches: Option<Pattern>,
+    /// Any other count of calls fails the test; 0 means never.
+    pub times: Option<u64>,
+    /// What another rule's `after` calls this one.
+    pub name: Option<Name>,
+    /// A call fails the test unless a rule with this `name` was called before it.
+    pub after: Option<Located<Name>>,
+    /// One for each call, the last repeating; one empty success unless set.
+    pub replies: Option<Located<Vec<Located<FakeReply>>>>,
+}
+
+/// What a rule asks of a flag.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "write a flag's value as a quoted glob, or true (given) or false (not given)")]
+pub enum Flag {
+    /// Whether the flag is given at all.
+    Given(bool),
+    Value(Glob),
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct FakeReply {
+    pub stdout: Option<String>,
+    /// Relative to the rule's file.
+    pub stdout_file: Option<Located<String>>,
+    pub stderr: Option<String>,
+    /// Relative to the rule's file.
+    pub stderr_file: Option<Located<String>>,
+    /// 0 unless set; 254 with `aws_error`.
+    pub exit: Option<u8>,
+    /// An error code, printed as the AWS CLI prints it.
+    pub aws_error: Option<String>,
+    /// The text that follows `aws_error`.
+    pub message: Option<String>,
+    /// How long to wait before answering.
+    pub delay: Option<Time>,
+    pub write: Option<Located<WriteFile>>,
+}
+
+/// Writes a file that the call's arguments name.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct WriteFile {
+    /// The flag whose value is the path.
+    pub flag: Option<String>,
+    /// Or the word that is the path, not counting flags and their values: 1 is the first, -1 the last.
+    pub position: Option<i32>,
+    pub body: Option<String>,
+    /// Relative to the rule's file.
+    pub body_file: Option<Located<String>>,
+}
+
+/// Answers HTTP and HTTPS requests.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HttpRule {
+    /// The tests that get this rule; every test unless set.
+    #[serde(rename = "match")]
+    pub tests: Option<Glob>,
+    /// A glob of the name, with `:PORT` for a port other than 80 and 443.
+    pub host: Located<String>,
+    pub method: Option<Name>,
+    /// A glob of the path, without the query.
+    pub path: Option<Located<Glob>>,
+    /// A subset of the request's headers, by glob.
+    #[serde(default)]
+    pub headers: BTreeMap<Name, Glob>,
+    /// Must be found in the query, as it was sent.
+    pub query_matches: Option<Pattern>,
+    /// Must be found in the request's body.
+    pub body_matches: Option<Pattern>,
+    /// Any other count of requests fails the test; 0 means never.
+    pub times: Option<u64>,
+    /// What another rule's `after` calls this one.
+    pub name: Option<Name>,
+    /// A request fails the test unless a rule with this `name` was called before it.
+    pub after: Option<Located<Name>>,
+    /// One for each request, the last repeating; one empty 200 unless set.
+    pub replies: Option<Located<Vec<Located<HttpReply>>>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpReply {
+    /// 200 unless set.
+    pub status: Option<u16>,
+    pub headers: BTreeMap<String, String>,
+    pub body: Option<String>,
+    /// Relative to the rule's file.
+    pub body_file: Option<Located<String>>,
+    /// A body sent piece by piece, with chunked encoding.
+    pub chunks: Option<Vec<String>>,
+    /// A body of server-sent events.
+    pub events: Option<Vec<Event>>,
+    /// How long to wait before answering.
+    pub delay: Option<Time>,
+    /// How long to wait between `chunks` or `events`.
+    pub interval: Option<Time>,
+}
+
+/// A server-sent event.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "write an event as a string, or a table of `data`, `event` and `id`"
+)]
+pub enum Event {
+    Data(String),
+    Fields { data: String, event: Option<String>, id: Option<String> },
+}

@@ -1,0 +1,118 @@
+//! Collects a shim's stdin for the log and for rules.
+//!
+//! The real program might never have read it. So the shim must not wait long on a pipe that nobody
+//! writes to, and where it can it looks without taking, which keeps `while read` loops whole.
+//! An error ends the input, as it would for the real program.
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::{SFlag, fstat};
+use nix::sys::uio::pread;
+use nix::unistd::{Whence, lseek, read};
+
+use crate::question::Content;
+
+const BUFFER: usize = 64 << 10;
+
+pub enum Stdin<'a> {
+    File(BorrowedFd<'a>),
+    /// A pipe or a socket.
+    Stream(BorrowedFd<'a>),
+}
+
+struct Patience {
+    silence: Duration,
+    deadline: Instant,
+}
+
+impl<'a> Stdin<'a> {
+    /// None for `/dev/null`, a terminal and whatever else has nothing to log.
+    pub fn of(fd: BorrowedFd<'a>) -> Option<Self> {
+        let kind = SFlag::from_bits_truncate(fstat(fd).ok()?.st_mode) & SFlag::S_IFMT;
+        match kind {
+            SFlag::S_IFREG => Some(Self::File(fd)),
+            SFlag::S_IFIFO | SFlag::S_IFSOCK => Some(Self::Stream(fd)),
+            _ => None,
+        }
+    }
+
+    /// `patient` when the answer depends on it, and not only the log.
+    pub fn collect(&self, patient: bool) -> Content {
+        let silence = Duration::from_millis(if patient { 2000 } else { 200 });
+        let patience = Patience { silence, deadline: Instant::now() + silence * 10 };
+        match *self {
+            Self::File(fd) => look_at_file(fd),
+            Self::Stream(fd) => look_at_pipe(fd, &patience).unwrap_or_else(|| drain(fd, &patience)),
+        }
+    }
+}
+
+fn look_at_file(fd: BorrowedFd) -> Content {
+    let (mut content, mut buffer) = (Content::default(), vec![0; BUFFER]);
+    let Ok(mut offset) = lseek(fd, 0, Whence::SeekCur) else { return content };
+    while !content.cut
+        && let Ok(count @ 1..) = pread(fd, &mut buffer, offset)
+    {
+        content.push(&buffer[..count]);
+        offset += count as nix::libc::off_t;
+    }
+    content
+}
+
+/// Copies what a pipe holds once its writer is done or silent. None if it must be drained instead:
+/// it is no pipe, or so full that the writer may be stuck.
+#[cfg(target_os = "linux")]
+fn look_at_pipe(fd: BorrowedFd, patience: &Patience) -> Option<Content> {
+    use nix::fcntl::{SpliceFFlags, tee};
+
+    let (copy, into_copy) = nix::unistd::pipe().ok()?;
+    let mut buffer = vec![0; BUFFER];
+    let (mut held, mut grew) = (0, Instant::now());
+    loop {
+        // With no events asked for, only a hang-up ends the wait.
+        let done = wait(fd, PollFlags::empty(), Duration::from_millis(5));
+        let count = match tee(fd, &into_copy, BUFFER, SpliceFFlags::SPLICE_F_NONBLOCK) {
+            Ok(0) | Err(Errno::EAGAIN) => 0,
+            Ok(_) => read(&copy, &mut buffer).ok()?,
+            Err(_) => return None,
+        };
+        if count == BUFFER || (count >= BUFFER / 2 && !done) {
+            return None;
+        }
+        if count != held {
+            (held, grew) = (count, Instant::now());
+        }
+        if done || grew.elapsed() >= patience.silence || Instant::now() >= patience.deadline {
+            return Some(Content { bytes: buffer[..count].to_vec(), cut: false });
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn look_at_pipe(_: BorrowedFd, _: &Patience) -> Option<Content> {
+    None
+}
+
+/// Reads on past the limit, so that a large upload's writer is not ended by SIGPIPE.
+fn drain(fd: BorrowedFd, patience: &Patience) -> Content {
+    let (mut content, mut buffer) = (Content::default(), vec![0; BUFFER]);
+    while wait(fd, PollFlags::POLLIN, patience.silence) {
+        match read(fd, &mut buffer) {
+            Ok(count @ 1..) => content.push(&buffer[..count]),
+            Err(Errno::EINTR | Errno::EAGAIN) => {}
+            _ => break,
+        }
+        if Instant::now() >= patience.deadline {
+            break;
+        }
+    }
+    content
+}
+
+fn wait(fd: BorrowedFd, events: PollFlags, time: Duration) -> bool {
+    let timeout = PollTimeout::try_from(time).unwrap_or(PollTimeout::MAX);
+    poll(&mut [PollFd::new(fd, events)], timeout).is_ok_and(|ready| ready > 0)
+}

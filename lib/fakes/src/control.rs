@@ -1,0 +1,77 @@
+//! The runner's side of `gate fake add`, `calls` and `reset`.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::sync::atomic::Ordering;
+
+use gate_config::Source;
+
+use crate::compile::Compiler;
+use crate::wire::{Command, Output};
+use crate::{Provider, Session, limits};
+
+/// What errors call the rules on stdin.
+pub const SOURCE_NAME: &str = "gate fake add";
+
+pub fn run(session: &Session, command: Command, provider: &dyn Provider) -> Output {
+    let done = match command {
+        Command::Add { text, files } => add(session, text, &files, provider),
+        Command::BadRule(message) => Err(message),
+        Command::Calls => calls(session),
+        Command::Reset => {
+            session.ledger().reset();
+            Ok(Output::default())
+        }
+    };
+    done.unwrap_or_else(|message| {
+        // The test may ignore the exit code.
+        session.ledger().fail(crate::text::stored(message.as_bytes()));
+        Output::error(2, &message)
+    })
+}
+
+fn add(
+    session: &Session,
+    text: String,
+    files: &BTreeMap<String, Vec<u8>>,
+    provider: &dyn Provider,
+) -> Result<Output, String> {
+    let number = session.additions.fetch_add(1, Ordering::Relaxed) + 1;
+    let source = Source { name: format!("{SOURCE_NAME} #{number}"), text };
+    let compiler = Compiler {
+        source: &source,
+        read: &|path| files.get(path).cloned().ok_or(ErrorKind::NotFound.into()),
+        named_elsewhere: &|name| session.ledger().rules().any(|rule| rule.name.as_deref() == Some(name)),
+    };
+    let ids: Vec<&str> = session.test_ids.iter().map(String::as_str).collect();
+    let rules = compiler.parse().map_err(|error| error.0)?.for_tests(&ids);
+    for program in rules.programs() {
+        provider.add_program(&program).map_err(|error| format!("{}: can't fake `{program}`: {error}", source.name))?;
+    }
+    for address in rules.ports() {
+        provider.open_port(address).map_err(|error| format!("{}: can't listen on {address}: {error}", source.name))?;
+    }
+    session.ledger().add(rules)?;
+    Ok(Output::default())
+}
+
+fn calls(session: &Session) -> Result<Output, String> {
+    let calls = session.ledger().since_reset.clone();
+    let mut stdout = Vec::new();
+    let mut left_out = calls.dropped;
+    for (index, call) in calls.stored.iter().enumerate() {
+        let line = serde_json::to_vec(&**call).map_err(|error| format!("gate fake calls: {error}"))?;
+        // Escapes can make the JSON of binary bodies six times their size.
+        if stdout.len() + line.len() > limits::MESSAGE - 4096 {
+            left_out += (calls.stored.len() - index) as u64;
+            break;
+        }
+        stdout.extend(line);
+        stdout.push(b'\n');
+    }
+    if left_out > 0 {
+        let message = format!("gate fake calls: the log is full, so the last {left_out} calls are left out");
+        return Ok(Output { stdout, ..Output::error(1, &message) });
+    }
+    Ok(Output { stdout, ..Output::default() })
+}

@@ -1,0 +1,209 @@
+//! One test's state: which rule answers, which reply is next, and whether counts and order held.
+//! Counts live beside the rules and not in the log, so they stay right when the log is full.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use gate_report::{Call, Leak};
+
+use crate::limits;
+use crate::log::{Calls, Leaks};
+use crate::question::{Mismatch, Question};
+use crate::rules::{Entry, Rule, Rules};
+use crate::web::handshakes::Handshakes;
+
+/// What a test did to its fakes.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    pub calls: Vec<Call>,
+    pub leaks: Vec<Leak>,
+    /// Distinct leaks past the limit on how many are stored.
+    pub more_leaks: u64,
+    /// Each one fails the test.
+    pub broken: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// In order of rank, so the rules from `gate fake add` are the first `added`.
+    slots: Vec<Slot>,
+    added: usize,
+    calls: Calls,
+    pub since_reset: Calls,
+    latest: Trail,
+    pub leaks: Leaks,
+    pub handshakes: Handshakes,
+    broken: Vec<String>,
+    more_broken: u64,
+}
+
+struct Slot {
+    entry: Entry,
+    count: u64,
+    next_reply: usize,
+    answered: Trail,
+    out_of_order: bool,
+}
+
+impl From<Entry> for Slot {
+    fn from(entry: Entry) -> Self {
+        Self { entry, count: 0, next_reply: 0, answered: Trail::default(), out_of_order: false }
+    }
+}
+
+/// The last few calls, for a broken assertion to show.
+#[derive(Default)]
+struct Trail {
+    lines: VecDeque<Arc<str>>,
+    earlier: u64,
+}
+
+impl Trail {
+    fn push(&mut self, line: Arc<str>) {
+        if self.lines.len() == limits::SHOWN_CALLS {
+            self.lines.pop_front();
+            self.earlier += 1;
+        }
+        self.lines.push_back(line);
+    }
+
+    fn show(&self, heading: &str) -> String {
+        if self.lines.is_empty() {
+            return "the test made no calls".into();
+        }
+        let earlier = (self.earlier > 0).then(|| format!("\n  … {} earlier", self.earlier));
+        let lines: String = self.lines.iter().map(|line| format!("\n  {line}")).collect();
+        format!("{heading}:{}{lines}", earlier.unwrap_or_default())
+    }
+}
+
+impl Ledger {
+    pub fn new(rules: Rules) -> Self {
+        Self { slots: rules.0.into_iter().map(Slot::from).collect(), ..Self::default() }
+    }
+
+    pub fn rules(&self) -> impl DoubleEndedIterator<Item = &Rule> {
+        rules_of(&self.slots)
+    }
+
+    /// Records the question, and gives its reply. None is a refusal.
+    pub fn answer<Q: Question>(&mut self, question: &Q) -> Option<Arc<Q::Reply>> {
+        let target = question.target();
+        let Some((index, reply)) = self.choose(question, &target) else {
+            let rules = rules_of(&self.slots);
+            self.leaks.add(Q::LEAK, &target, 0, |leak| {
+                leak.nearest = question.nearest(rules);
+                leak.rule = question.suggestion();
+            });
+            self.record(question.record(None), &target);
+            return None;
+        };
+        let place = self.slots[index].entry.rule.place.clone();
+        let line = self.record(Call { rule: Some(place), ..question.record(reply.as_deref()) }, &target);
+        self.check_order(index);
+        let slot = &mut self.slots[index];
+        slot.count += 1;
+        slot.next_reply += 1;
+        if slot.entry.rule.times.is_some() {
+            slot.answered.push(line);
+        }
+        reply
+    }
+
+    fn choose<Q: Question>(&mut self, question: &Q, target: &str) -> Option<(usize, Option<Arc<Q::Reply>>)> {
+        let mut undecided = None;
+        let chosen = self.slots.iter().enumerate().find_map(|(index, slot)| match question.check(&slot.entry.rule) {
+            Ok(replies) => Some((index, replies.get(slot.next_reply).or(replies.last()).cloned())),
+            Err(mismatch) => {
+                if matches!(mismatch, Mismatch::Content | Mismatch::Files) && question.is_cut() {
+                    undecided.get_or_insert_with(|| slot.entry.rule.to_string());
+                }
+                None
+            }
+        });
+        // The part that nobody searched may hold just what a `times = 0` rule is there to catch.
+        if let Some(rule) = undecided {
+            let most = limits::CONTENT >> 20;
+            self.fail(format!(
+                "{rule} could not be checked: `{target}` sent more than the {most} MiB that rules search"
+            ));
+        }
+        chosen
+    }
+
+    pub fn record(&mut self, call: Call, target: &str) -> Arc<str> {
+        let line: Arc<str> = format!("{target}  [{}]", call.rule.as_deref().unwrap_or("no rule")).into();
+        self.latest.push(Arc::clone(&line));
+        let call = Arc::new(call);
+        self.calls.push(&call);
+        self.since_reset.push(&call);
+        line
+    }
+
+    fn check_order(&mut self, index: usize) {
+        let slot = &self.slots[index];
+        let rule = &slot.entry.rule;
+        let Some(first) = rule.after.as_ref().filter(|_| slot.entry.checked && !slot.out_of_order) else { return };
+        if !self.slots.iter().any(|other| other.count > 0 && other.entry.rule.name.as_ref() == Some(first)) {
+            let calls = self.latest.show("the calls so far");
+            self.fail(format!("{rule} must be called after `{first}`, but was called before it; {calls}"));
+            self.slots[index].out_of_order = true;
+        }
+    }
+
+    fn check_count(&mut self, slot: &Slot) {
+        let rule = &slot.entry.rule;
+        let Some(times) = rule.times.filter(|times| slot.entry.checked && *times != slot.count) else { return };
+        let wanted = match times {
+            0 => "must never be called".into(),
+            1 => "expected 1 call".into(),
+            _ => format!("expected {times} calls"),
+        };
+        // With too few, the question is what was called instead.
+        let calls = if slot.count > times { slot.answered.show("its calls") } else { self.latest.show("all calls") };
+        self.fail(format!("{rule} {wanted}, but got {}; {calls}", slot.count));
+    }
+
+    /// Fails the test, whatever it says itself.
+    pub fn fail(&mut self, message: String) {
+        if self.broken.len() < limits::BROKEN {
+            self.broken.push(message);
+        } else {
+            self.more_broken += 1;
+        }
+    }
+
+    /// Puts rules above all others.
+    pub fn add(&mut self, rules: Rules) -> Result<(), String> {
+        if self.added + rules.0.len() > limits::ADDED_RULES {
+            let most = limits::ADDED_RULES;
+            return Err(format!("gate fake add: over the limit of {most} added rules; call `gate fake reset` first"));
+        }
+        self.added += rules.0.len();
+        self.slots.splice(..0, rules.0.into_iter().map(Slot::from));
+        Ok(())
+    }
+
+    pub fn reset(&mut self) {
+        let dropped: Vec<Slot> = self.slots.drain(..std::mem::take(&mut self.added)).collect();
+        dropped.iter().for_each(|slot| self.check_count(slot));
+        self.slots.iter_mut().for_each(|slot| slot.next_reply = 0);
+        self.since_reset = Calls::default();
+    }
+
+    pub fn finish(mut self) -> Findings {
+        std::mem::take(&mut self.slots).iter().for_each(|slot| self.check_count(slot));
+        if self.more_broken > 0 {
+            self.broken.push(format!("and {} more", self.more_broken));
+        }
+        self.handshakes.settle(&mut self.leaks);
+        drop(self.since_reset);
+        let (leaks, more_leaks) = self.leaks.finish();
+        let calls = self.calls.stored.into_iter().map(Arc::unwrap_or_clone).collect();
+        Findings { calls, leaks, more_leaks, broken: self.broken }
+    }
+}
+
+fn rules_of(slots: &[Slot]) -> impl DoubleEndedIterator<Item = &Rule> {
+    slots.iter().map(|slot| &*slot.entry.rule)
+}

@@ -1,0 +1,23 @@
+//! How much one test can make the runner hold. `docs/fakes.md` states each of these.
+
+/// Of a request's body, a call's stdin or its files: what rules search. Also the largest reply file.
+pub const CONTENT: usize = 16 << 20;
+/// One message between a client and the runner.
+pub const MESSAGE: usize = 64 << 20;
+/// A request's line and headers.
+pub const HEAD: usize = 64 << 10;
+pub const HEADERS: usize = 256;
+pub const STORED_CALLS: usize = 10_000;
+/// Of one body, stdin or argument.
+pub const STORED_TEXT: usize = 256 << 10;
+/// Of all stored calls together.
+pub const STORED_BYTES: usize = 32 << 20;
+pub const LEAKS: usize = 200;
+/// A leak's target, and a call as a message shows it.
+pub const TARGET: usize = 512;
+pub const BROKEN: usize = 100;
+/// Calls listed under one broken assertion.
+pub const SHOWN_CALLS: usize = 20;
+/// Rules from `gate fake add` that are in force at once.
+pub const ADDED_RULES: usize = 10_000;
+pub const CERTIFICATES: usize = 1024;

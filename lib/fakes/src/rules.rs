@@ -1,0 +1,98 @@
+//! Compiled rules, in order of rank. They hold no state, so every test shares them.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use gate_config::Glob;
+
+use crate::cli::rule::CliRule;
+use crate::web::rule::WebRule;
+
+/// Cheap to clone and to select from. The first rule that matches a call answers it.
+#[derive(Clone, Default)]
+pub struct Rules(pub(crate) Vec<Entry>);
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub rule: Arc<Rule>,
+    /// Whether `times` and `after` are enforced.
+    pub checked: bool,
+}
+
+pub(crate) struct Rule {
+    /// `FILE:LINE`.
+    pub place: String,
+    pub tests: Option<Glob>,
+    pub times: Option<u64>,
+    pub name: Option<String>,
+    pub after: Option<String>,
+    pub kind: Kind,
+}
+
+pub(crate) enum Kind {
+    Cli(CliRule),
+    Web(WebRule),
+}
+
+impl Rules {
+    /// These rules, outranking `lower`.
+    pub fn then(&self, lower: &Rules) -> Rules {
+        Self(self.0.iter().chain(&lower.0).cloned().collect())
+    }
+
+    /// The rules with no `match`, or whose `match` selects any of these tests.
+    pub fn for_tests(&self, ids: &[&str]) -> Rules {
+        let selects = |glob: &Glob| ids.iter().any(|id| glob.selects(id));
+        Self(self.0.iter().filter(|entry| entry.rule.tests.as_ref().is_none_or(selects)).cloned().collect())
+    }
+
+    /// The same answers, with no check of counts or order: for listing tests.
+    pub fn without_assertions(&self) -> Rules {
+        Self(self.0.iter().map(|entry| Entry { checked: false, ..entry.clone() }).collect())
+    }
+
+    /// The programs that need a shim.
+    pub fn programs(&self) -> BTreeSet<String> {
+        self.0.iter().filter_map(|entry| Some(entry.rule.cli()?.program.clone())).collect()
+    }
+
+    /// The listeners wanted besides ports 80 and 443 of [`WEB_ADDRESS`](crate::WEB_ADDRESS).
+    pub fn ports(&self) -> Vec<SocketAddr> {
+        let rules = self.0.iter().filter_map(|entry| entry.rule.web());
+        rules.flat_map(|rule| rule.host.listeners()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.0.iter().map(|entry| entry.rule.to_string())).finish()
+    }
+}
+
+impl Rule {
+    pub fn cli(&self) -> Option<&CliRule> {
+        match &self.kind {
+            Kind::Cli(rule) => Some(rule),
+            Kind::Web(_) => None,
+        }
+    }
+
+    pub fn web(&self) -> Option<&WebRule> {
+        match &self.kind {
+            Kind::Web(rule) => Some(rule),
+            Kind::Cli(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let summary = match &self.kind {
+            Kind::Cli(rule) => rule.summary(),
+            Kind::Web(rule) => rule.summary(),
+        };
+        write!(formatter, "{} ({})", self.place, crate::text::short(&summary))
+    }
+}

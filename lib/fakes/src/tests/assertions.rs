@@ -1,0 +1,136 @@
+//! Counts, order, `gate fake`, and the limits that they must outlast.
+
+use super::*;
+use crate::cli::call::CliCall;
+use crate::limits;
+
+const ORDERED: &str = "[[fake]]\nprogram = 'aws'\nafter = 'ask'\ntimes = 1\n[[http]]\nhost = 'a.test'\nname = 'ask'";
+
+#[test]
+fn a_wrong_count_shows_the_calls() {
+    let bench = Bench::new(
+        "[[fake]]\nprogram = 'aws'\nargs = ['delete']\ntimes = 0\n[[fake]]\nprogram = 'aws'\ntimes = 2
+         [[fake]]\nprogram = 'gh'\ntimes = 0\nreplies = [{ exit = 4 }]",
+    );
+    assert_eq!(["aws delete x", "aws list", "gh"].map(|call| bench.run(call).exit), [97, 0, 4]);
+    let findings = bench.finish();
+    assert!(findings.leaks.is_empty());
+    let never = "gate.toml:1 (aws delete) must never be called, but got 1; its calls:\n  aws delete x  [gate.toml:1]";
+    assert_eq!((findings.broken.len(), findings.broken[0].as_str()), (3, never));
+    assert!(findings.broken[1].contains("expected 2 calls, but got 1") && findings.broken[1].contains("aws list"));
+}
+
+#[test]
+fn order_spans_programs_and_requests() {
+    let bench = Bench::new(ORDERED);
+    bench.post("a.test", "/", "");
+    bench.run("aws");
+    assert_eq!(bench.finish().broken, [""; 0]);
+
+    let bench = Bench::new(ORDERED);
+    assert_eq!(bench.run("aws").exit, 0);
+    bench.post("a.test", "/", "");
+    assert!(bench.finish().broken[0].contains("must be called after `ask`"));
+}
+
+#[test]
+fn listing_checks_nothing() {
+    let bench = Bench::with(compile(ORDERED).unwrap().without_assertions());
+    assert_eq!([bench.run("aws").exit, bench.run("aws").exit], [0, 0]);
+    assert_eq!(bench.finish().broken, [""; 0]);
+}
+
+#[test]
+fn added_rules_outrank_until_reset() {
+    let rule = |reply: &str| format!("[[fake]]\nprogram = 'aws'\nreplies = [{{ stdout = '{reply}' }}]\n");
+    let bench = Bench::new("[[fake]]\nprogram = 'aws'\ntimes = 2\nreplies = [{ stdout = '1' }, { stdout = '2' }]");
+    assert_eq!(bench.stdout("aws"), "1");
+    assert_eq!(bench.add(&rule("early")), Output::default());
+    bench.add(&(rule("late") + &rule("second") + "[[http]]\nhost = 'localhost:9'"));
+    bench.add(&(rule("other") + "match = 'TestTwo'"));
+    assert_eq!(bench.stdout("aws a"), "late");
+    assert_eq!(*bench.provided.0.lock().unwrap(), ["aws", "aws", "127.0.0.1:9"]);
+    let second = r#"{"program":"aws","args":["a"],"exit":0,"rule":"gate fake add #2:1"}"#;
+    assert_eq!(text(&bench.control(Command::Calls).stdout).lines().nth(1), Some(second));
+
+    bench.control(Command::Reset);
+    assert_eq!(bench.control(Command::Calls), Output::default());
+    assert_eq!(bench.stdout("aws"), "1");
+    let findings = bench.finish();
+    assert_eq!((findings.calls.len(), findings.broken.len()), (3, 0));
+}
+
+#[test]
+fn reset_clears_no_leak_and_swallows_no_count() {
+    let bench = Bench::new(ORDERED);
+    bench.run("gh");
+    assert_eq!(bench.add("[[fake]]\nprogram = 'az'\ntimes = 1\nafter = 'ask'").exit, 0);
+    bench.control(Command::Reset);
+    let findings = bench.finish();
+    assert_eq!(targets(&findings), ["gh"]);
+    assert!(findings.broken[0].starts_with("gate fake add #1:1 (az) expected 1 call, but got 0"));
+}
+
+#[test]
+fn a_bad_addition_fails_the_test() {
+    let cases = [
+        ("[[fake]]\nprogramm = 'aws'", ":2: unknown key"),
+        ("[[fake]]\nprogram = 'aws'\nafter = 'nobody'", ":3: no rule here"),
+        ("[[http]]\nhost = 'localhost:1'", "can't listen on 127.0.0.1:1"),
+    ];
+    for (rule, why) in cases {
+        let bench = Bench::new("");
+        let output = bench.add(rule);
+        bench.control(Command::Reset);
+        assert!(output.exit == 2 && text(&output.stderr).contains(why), "{}", text(&output.stderr));
+        assert!(bench.finish().broken[0].contains(why));
+    }
+}
+
+#[test]
+fn an_addition_brings_its_files() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "mine").unwrap();
+    let bench = Bench::new("");
+    bench.add(&format!("[[fake]]\nprogram = 'aws'\nreplies = [{{ stdout_file = {:?} }}]", file.path()));
+    drop(file);
+    assert_eq!(bench.stdout("aws"), "mine");
+}
+
+#[test]
+fn calls_at_once_each_get_their_own_reply() {
+    let replies: String = (0..16).map(|code| format!("{{ exit = {code} }},")).collect();
+    let bench = Bench::new(&format!("[[fake]]\nprogram = 'aws'\nreplies = [{replies}]"));
+    let mut exits: Vec<i32> = thread::scope(|scope| {
+        let threads: Vec<_> = (0..16).map(|_| scope.spawn(|| bench.run("aws").exit)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    exits.sort();
+    assert_eq!(exits, Vec::from_iter(0..16));
+}
+
+#[test]
+fn counts_stay_right_past_the_limits() {
+    let times = limits::STORED_CALLS + 5;
+    let bench = Bench::new(&format!("[[fake]]\nprogram = 'aws'\ntimes = {times}"));
+    for _ in 0..times {
+        bench.session.ledger().answer(&CliCall::new("aws", &[]));
+    }
+    for number in (0..limits::LEAKS + 7).chain([0, limits::LEAKS]) {
+        bench.session.ledger().answer(&CliCall::new("gh", &[number.to_string()]));
+    }
+    assert_eq!(bench.control(Command::Calls).exit, 1);
+    bench.control(Command::Reset);
+    bench.run("gh 0");
+    assert_eq!(text(&bench.control(Command::Calls).stdout).lines().count(), 1);
+    let findings = bench.finish();
+    assert_eq!((findings.calls.len(), findings.broken.len()), (limits::STORED_CALLS, 0));
+    assert_eq!((findings.leaks.len(), findings.more_leaks, findings.leaks[0].count), (limits::LEAKS, 7, 3));
+}
+
+#[test]
+fn a_body_too_large_to_search_fails_a_rule_that_needs_it() {
+    let bench = Bench::new("[[http]]\nhost = '*'\nbody_matches = 'secret'\ntimes = 0\n[[http]]\nhost = '*'");
+    assert!(bench.post("a.test", "/", &("x".repeat(limits::CONTENT) + "secret")).starts_with("HTTP/1.1 200"));
+    assert!(bench.finish().broken[0].contains("could not be checked"));
+}
