@@ -25,7 +25,7 @@ impl Authority {
         let mut params = params("gate throwaway CA", Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let key = KeyPair::generate().context("can't make a key for the fakes' CA")?;
+        let key = new_key().context("can't make a key for the fakes' CA")?;
         let pem = params.self_signed(&key).context("can't make the fakes' CA")?.pem();
         Ok(Self { issuer: Issuer::new(params, key), pem, servers: Mutex::default() })
     }
@@ -56,7 +56,7 @@ impl Authority {
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = params.signed_by(&key, &self.issuer)?;
         #[allow(deprecated, reason = "it lacks post-quantum key exchange, which a fake on loopback doesn't need")]
         let provider = rustls::crypto::ring::default_provider();
@@ -70,6 +70,11 @@ impl Authority {
         server.send_tls13_tickets = 0;
         Ok(server)
     }
+}
+
+/// Not the default curve, P-384, which is many times slower.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(common_name: &str, names: Vec<String>) -> anyhow::Result<CertificateParams> {
