@@ -179,7 +179,9 @@ impl FromStr for Known {
             Some((kind, target)) if KINDS.contains(&kind) && !target.is_empty() => {
                 Ok(Self { kind: kind.into(), target: Glob::new(target) })
             }
-            _ => Err(format!("write {text:?} as KIND:TARGET, like \"exec:gcloud\"; the kinds are {}", KINDS.join(", "))),
+            _ => {
+                Err(format!("write {text:?} as KIND:TARGET, like \"exec:gcloud\"; the kinds are {}", KINDS.join(", ")))
+            }
         }
     }
 }

@@ -194,6 +194,24 @@ impl Leak {
     pub fn new(kind: LeakKind, target: impl Into<String>) -> Self {
         Self { kind, target: target.into(), count: 1, nearest: None, rule: None }
     }
+
+    /// The `known` entry for this leak, without the arguments and paths that change from run to run.
+    pub fn as_known(&self) -> String {
+        let mut words = self.target.split(' ');
+        let stable = match self.kind {
+            LeakKind::Exec => {
+                let is_verb = |word: &&str| {
+                    word.starts_with(char::is_alphabetic)
+                        && word.chars().all(|letter| letter.is_ascii_lowercase() || "-23".contains(letter))
+                };
+                words.next().into_iter().chain(words.take_while(is_verb).take(2)).collect::<Vec<_>>().join(" ")
+            }
+            LeakKind::Http => words.nth(1).and_then(|address| address.split('/').next()).unwrap_or(&self.target).into(),
+            LeakKind::Process => words.next().unwrap_or_default().into(),
+            _ => self.target.clone(),
+        };
+        format!("{}:{stable}", self.kind)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

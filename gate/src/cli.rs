@@ -1,0 +1,159 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use gate_config::{Glob, Level, Time};
+
+const EXAMPLES: &str = "\
+Examples:
+  gate                          run every test, each in its own sandbox
+  gate --race 'TestCreate*'     run some, with Go's race detector
+  gate exec -- ./deploy.sh      see what a script would try to reach
+  gate shell TestCreate         look around in the sandbox that a test gets
+
+Exit codes: 0 green, 1 red, 2 bad usage or config, 3 no verdict on this machine, 4 no test matched.";
+
+/// Runs each test in its own sandbox, and names every call that tried to get out.
+#[derive(Parser)]
+#[command(name = "gate", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub filters: Filters,
+    /// Check the operator's live state; the same as `gate records`
+    #[arg(long)]
+    pub records: bool,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build and run the tests (the default)
+    Run(Filters),
+    /// Print the ids of the tests that `run` would run
+    List(Filters),
+    /// Run one command in the sandbox; exits with its code, or 1 if it leaked
+    Exec {
+        #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+        argv: Vec<OsString>,
+    },
+    /// Open a shell in the sandbox that a test gets
+    Shell {
+        /// Its name or id
+        test: Option<Glob>,
+    },
+    /// Script and inspect fakes, from inside a test
+    #[command(subcommand)]
+    Fake(Fake),
+    /// Check the operator's records, this machine and the gate's own state
+    Records,
+    /// Join the JSON reports of shards into one
+    Merge {
+        #[arg(required = true, value_name = "REPORT")]
+        reports: Vec<PathBuf>,
+    },
+}
+
+#[derive(Args, Default)]
+pub struct Filters {
+    /// A substring or glob of a test's id
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<Glob>,
+}
+
+#[derive(Subcommand, Clone, Copy)]
+pub enum Fake {
+    /// Read [[fake]] and [[http]] rules on standard input; they outrank the config's
+    Add,
+    /// Print this test's calls, one JSON object a line
+    Calls,
+    /// Drop the added rules and the calls so far; leaks stay
+    Reset,
+}
+
+#[derive(Args)]
+pub struct Flags {
+    /// Act as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub folder: Option<PathBuf>,
+    /// Use this config in place of the project's gate.toml
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Run this many tests at once [default: one for each processor]
+    #[arg(short, long, global = true, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// End a test after this long, like 90s [default: 10m]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = timeout)]
+    pub timeout: Option<Duration>,
+    /// Use exactly this level: full, confined or env
+    #[arg(long, global = true)]
+    pub level: Option<Level>,
+    /// Test this commit in place of the working tree
+    #[arg(long, global = true)]
+    pub rev: Option<String>,
+    /// Build Go tests with the race detector
+    #[arg(long, global = true)]
+    pub race: bool,
+    /// Make findings and problems red, for `isolation` and `records`
+    #[arg(long, global = true)]
+    pub strict: bool,
+    /// Print a line for every test, and every note
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+
+    /// Take each filter as a whole id
+    #[arg(long, global = true, help_heading = "Selection")]
+    pub exact: bool,
+    /// Run only what was red in the last run
+    #[arg(long, global = true, help_heading = "Selection", conflicts_with = "exact")]
+    pub failed: bool,
+    /// Run only this stage
+    #[arg(long, global = true, help_heading = "Selection", value_name = "NAME")]
+    pub stage: Option<String>,
+    /// Also run live stages, which reach the real network with real credentials
+    #[arg(long, global = true, help_heading = "Selection")]
+    pub live: bool,
+    /// Run part K of N
+    #[arg(long, global = true, help_heading = "Selection", value_name = "K/N", value_parser = shard)]
+    pub shard: Option<(u32, u32)>,
+    /// Balance shards by the times in this JSON report
+    #[arg(long, global = true, help_heading = "Selection", value_name = "FILE", requires = "shard")]
+    pub times: Option<PathBuf>,
+
+    /// Run each failure again alone, up to this many times; it stays red [default: 1]
+    #[arg(long, global = true, help_heading = "Triage", value_name = "N")]
+    pub retries: Option<u32>,
+    /// Also try each failure at this commit, and its old test on the new code
+    #[arg(long, global = true, help_heading = "Triage", value_name = "REV")]
+    pub base: Option<String>,
+
+    /// Write the report as JSON; - is standard output
+    #[arg(long, global = true, help_heading = "Reports", value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write the report as JUnit XML
+    #[arg(long, global = true, help_heading = "Reports", value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Write the report as one HTML page
+    #[arg(long, global = true, help_heading = "Reports", value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write one Go coverage profile for the whole run
+    #[arg(long, global = true, help_heading = "Reports", value_name = "FILE")]
+    pub cover: Option<PathBuf>,
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    Some(text.parse::<Time>()?.0).filter(|time| !time.is_zero()).ok_or_else(|| "it must be more than zero".into())
+}
+
+fn shard(text: &str) -> Result<(u32, u32), String> {
+    const MOST: u32 = 10_000;
+    let numbers = text.split_once('/').and_then(|(index, of)| index.trim().parse().ok().zip(of.trim().parse().ok()));
+    let valid = numbers.filter(|(index, of)| (1..=*of).contains(index) && *of <= MOST);
+    valid.ok_or_else(|| format!("write it like 2/4, with K from 1 to N, and N at most {MOST}"))
+}

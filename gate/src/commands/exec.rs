@@ -1,0 +1,70 @@
+//! `gate exec` and `gate shell`.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+
+use anyhow::Result;
+use gate_config::Glob;
+use gate_core::runner::{Single, SingleRun, Streams, run_single};
+use gate_report::Status;
+use gate_sandbox::End;
+
+use super::{Invocation, pty};
+use crate::exit;
+
+/// The best shell that the sandbox has, with none of anyone's start-up files.
+const SHELL: &str = "PS1='gate:$PWD\\$ '; export PS1; [ -t 0 ] && export TERM=xterm
+command -v bash >/dev/null && exec bash --norc; exec sh";
+
+pub fn exec(invocation: &Invocation, argv: Vec<OsString>) -> Result<u8> {
+    let (mut stdout, mut stderr, mut also_stderr) = (io::stdout(), io::stderr(), io::stderr());
+    let stdout: &mut dyn io::Write = if invocation.outputs.takes_stdout() { &mut also_stderr } else { &mut stdout };
+    let ran = invocation.open(Vec::new()).and_then(|(workspace, options)| {
+        let streams = Streams { stdin: None, terminal: false, stdout, stderr: &mut stderr };
+        run_single(&workspace, &options, &Single { argv, interactive: false }, |_| {
+            invocation.terminal.pause();
+            Ok(streams)
+        })
+    });
+    conclude(invocation, ran)
+}
+
+pub fn shell(invocation: &Invocation, test: Option<Glob>) -> Result<u8> {
+    let (mut stdout, mut stderr, mut relay) = (io::stdout(), io::stderr(), None);
+    let single = Single { argv: ["sh", "-c", SHELL].map(OsString::from).into(), interactive: true };
+    let ran = invocation.open(test.into_iter().collect()).and_then(|(workspace, options)| {
+        run_single(&workspace, &options, &single, |test_command| {
+            invocation.terminal.pause();
+            if let Some(words) = test_command {
+                let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+                invocation
+                    .terminal
+                    .say(&format!("The test runs as: {}", shlex::try_join(words.iter().map(AsRef::as_ref))?));
+            }
+            let terminal = io::stdin().is_terminal();
+            let stdin = if terminal {
+                relay.insert(pty::Relay::start()?).take_inner_end()
+            } else {
+                Some(io::stdin().as_fd().try_clone_to_owned()?)
+            };
+            Ok(Streams { stdin, terminal, stdout: &mut stdout, stderr: &mut stderr })
+        })
+    });
+    relay.map_or(Ok(()), pty::Relay::finish)?;
+    conclude(invocation, ran)
+}
+
+fn conclude(invocation: &Invocation, ran: Result<SingleRun>) -> Result<u8> {
+    let end = ran.as_ref().ok().and_then(|ran| ran.end);
+    let report = invocation.or_unavailable(ran.map(|ran| ran.report))?;
+    invocation.outputs.write(&report)?;
+    invocation.terminal.single(&report);
+    let Some((end, entry)) = end.zip(report.tests.first()) else { return Ok(exit::of_report(&report)) };
+    Ok(match end {
+        _ if entry.status == Status::Leak || !entry.broken.is_empty() => exit::RED,
+        End::Code(code) if code != 0 => code.try_into()?,
+        End::Signal(signal) => exit::of_signal(signal),
+        _ => exit::of_report(&report),
+    })
+}

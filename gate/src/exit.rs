@@ -1,0 +1,35 @@
+//! The exit codes. Where several apply, usage comes first, then red, unavailable and no tests.
+
+use std::process::ExitCode;
+
+use gate_config::ConfigError;
+use gate_report::{Report, Verdict};
+
+pub const GREEN: u8 = 0;
+pub const RED: u8 = 1;
+pub const USAGE: u8 = 2;
+pub const UNAVAILABLE: u8 = 3;
+pub const NO_TESTS: u8 = 4;
+
+pub fn of_report(report: &Report) -> u8 {
+    let is = |verdict| report.verdict == verdict || report.live_verdict == Some(verdict);
+    let codes = [
+        (Verdict::Fail, RED),
+        (Verdict::Unavailable, UNAVAILABLE),
+        (Verdict::Interrupted, UNAVAILABLE),
+        (Verdict::Pass, GREEN),
+    ];
+    codes.into_iter().find(|(verdict, _)| is(*verdict)).map_or(NO_TESTS, |(_, code)| code)
+}
+
+pub fn of_error(error: &anyhow::Error) -> u8 {
+    if error.is::<ConfigError>() { USAGE } else { UNAVAILABLE }
+}
+
+pub fn of_signal(signal: i32) -> u8 {
+    128u8.saturating_add(signal.try_into().unwrap_or(0))
+}
+
+pub fn from_status(status: i32) -> ExitCode {
+    u8::try_from(status).unwrap_or(RED).into()
+}

@@ -1,0 +1,32 @@
+//! SIGINT and SIGTERM end the tests, and leave the gate time to write its reports. A second Ctrl-C does not.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use anyhow::Result;
+use gate_core::Cancel;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::{flag, low_level};
+
+pub struct Signals {
+    pub cancel: Cancel,
+    received: Arc<AtomicUsize>,
+}
+
+impl Signals {
+    pub fn install() -> Result<Self> {
+        let (cancel, received, once) = (Cancel::new()?, Arc::default(), Arc::<AtomicBool>::default());
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_shutdown(signal, crate::exit::of_signal(signal).into(), Arc::clone(&once))?;
+            flag::register_usize(signal, Arc::clone(&received), signal.try_into()?)?;
+            low_level::pipe::register(signal, cancel.trigger()?)?;
+        }
+        // `timeout` and CI runners send SIGTERM to the gate and to its group, which is not impatience.
+        flag::register(SIGINT, once)?;
+        Ok(Self { cancel, received })
+    }
+
+    pub fn received(&self) -> Option<i32> {
+        self.received.load(Ordering::SeqCst).try_into().ok().filter(|signal| *signal != 0)
+    }
+}

@@ -1,0 +1,88 @@
+//! One red test: where it failed, what it printed, what it tried to reach, and what to do about it.
+
+use gate_formats::{one_line, printable};
+use gate_report::{Leak, LeakKind, Note, NoteKind, TestResult};
+
+use super::Style;
+
+/// From each end of a test's output. The reports have more.
+const LINES_SHOWN: usize = 60;
+const LEAKS_SHOWN: usize = 10;
+const WIDEST_LINE: usize = 1000;
+
+pub fn heading(style: Style, test: &TestResult) -> String {
+    format!(
+        "{} {} {}",
+        style.status(test.status),
+        one_line(&test.id, WIDEST_LINE),
+        style.faint(&format!("({:.2}s)", test.seconds))
+    )
+}
+
+pub fn details(style: Style, test: &TestResult) -> String {
+    let mut lines = vec![format!("\n{}", heading(style, test))];
+    let place = test.location.as_ref().map(|location| format!("{location}: ")).unwrap_or_default();
+    lines.push(format!(
+        "  {}",
+        style.strong(&one_line(&(place + test.reason.as_deref().unwrap_or_default()), WIDEST_LINE))
+    ));
+    let output = printable(&test.output);
+    let output: Vec<_> = output.lines().collect();
+    let hidden = LINES_SHOWN..output.len().saturating_sub(LINES_SHOWN);
+    for (index, line) in output.iter().enumerate() {
+        if !hidden.contains(&index) {
+            lines.push(format!("  {} {}", style.faint("|"), line.chars().take(WIDEST_LINE).collect::<String>()));
+        } else if index == hidden.start {
+            lines.push(style.faint(&format!("  [{} lines left out; --json and --html keep them]", hidden.len())));
+        }
+    }
+    lines.extend(findings(style, test).iter().flat_map(|finding| finding.lines()).map(|line| format!("  {line}")));
+    lines.extend(test.triage.zip(test.evidence.as_ref()).map(|(triage, evidence)| {
+        format!("  {} {triage}: {}", style.faint("triage:"), one_line(evidence, WIDEST_LINE))
+    }));
+    lines.join("\n")
+}
+
+/// What the sandbox saw, and the hints.
+pub fn findings(style: Style, test: &TestResult) -> Vec<String> {
+    let mut lines: Vec<_> = test.leaks.iter().take(LEAKS_SHOWN).map(|leak| describe(style, test, leak)).collect();
+    let unshown = test.leaks.len().saturating_sub(LEAKS_SHOWN) as u64 + test.more_leaks;
+    lines.extend((unshown > 0).then(|| format!("{} and {unshown} more", style.alarm("leak:"))));
+    lines.extend(test.broken.iter().map(|broken| format!("{} {}", style.alarm("fake:"), printable(broken))));
+    lines.extend(test.notes.iter().map(|note| format!("{} {}", style.caution("note:"), self::note(note))));
+    lines.extend(test.hints.iter().map(|hint| format!("{} {}", style.caution("hint:"), one_line(hint, WIDEST_LINE))));
+    lines
+}
+
+pub fn note(note: &Note) -> String {
+    let start = match note.kind {
+        NoteKind::Process => "left a process running: ",
+        NoteKind::Write => "wrote to the tree: ",
+        NoteKind::Known => "known leak, blocked: ",
+        NoteKind::Sandbox => "",
+    };
+    format!("{start}{}", one_line(&note.target, 200))
+}
+
+fn describe(style: Style, test: &TestResult, leak: &Leak) -> String {
+    let times = if leak.count > 1 { format!(" ({} times)", leak.count) } else { String::new() };
+    let mut text = format!("{} {} {}{times}", style.alarm("leak:"), leak.kind, one_line(&leak.target, WIDEST_LINE));
+    text.extend(leak.nearest.iter().map(|nearest| format!("\n  Nearest rule: {}", one_line(nearest, WIDEST_LINE))));
+    // One remedy for each kind is enough to read.
+    if test.leaks.iter().find(|first| first.kind == leak.kind) != Some(leak) && leak.nearest.is_none() {
+        return text;
+    }
+    text += match leak.kind {
+        _ if leak.rule.is_some() => "\n  It was blocked. To answer it, add to gate.toml:",
+        LeakKind::Process => "\n  It was ended. Have the test wait for it, or take \"process\" out of `deny`.",
+        LeakKind::Write => "\n  The write was thrown away. Use a temp folder, or take \"write\" out of `deny`.",
+        _ => "\n  It was blocked. Point the code at a server on loopback, or at a name that an [[http]] rule answers.",
+    };
+    text.extend(leak.rule.iter().flat_map(|rule| rule.lines()).map(|line| format!("\n    {}", printable(line))));
+    let excuse = format!("known = [{:?}]", leak.as_known());
+    text + &format!(
+        "\n  To accept it for now, add an [[override]] with match = {:?} and {}",
+        test.id,
+        printable(&excuse)
+    )
+}

@@ -1,0 +1,23 @@
+//! The gate's own trouble. A test's failure is a value, never an error.
+//!
+//! A [`ConfigError`] is exit 2, and [`Interrupted`] is the signal's code. Any other error means that
+//! this machine can't give a verdict, which is exit 3.
+
+use std::fmt;
+
+use gate_config::ConfigError;
+
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+pub fn usage(message: impl Into<String>) -> anyhow::Error {
+    ConfigError(message.into()).into()
+}

@@ -1,0 +1,74 @@
+//! The operator's environment, read once. Nothing else in the gate reads it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use gate_sandbox::paths::SYSTEM_BINS;
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub env: BTreeMap<OsString, OsString>,
+    /// Where the gate was started, or `-C`; with no links in it.
+    pub cwd: PathBuf,
+    pub home: Option<PathBuf>,
+    /// The gate's own binary.
+    pub gate: PathBuf,
+}
+
+impl Host {
+    pub fn read(start: Option<&Path>) -> Result<Self> {
+        let start = start.unwrap_or(Path::new("."));
+        let cwd = start.canonicalize().ok().filter(|folder| folder.is_dir());
+        let cwd = cwd.ok_or_else(|| crate::usage(format!("{} is not a folder; check -C", start.display())))?;
+        let env: BTreeMap<_, _> = std::env::vars_os().collect();
+        let home = env.get(OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_absolute());
+        let gate =
+            std::env::current_exe().and_then(|gate| gate.canonicalize()).context("find the gate's own binary")?;
+        Ok(Self { env, cwd, home, gate })
+    }
+
+    /// An empty variable counts as unset.
+    pub fn var(&self, name: &str) -> Option<&OsStr> {
+        self.env.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    /// A program on the operator's `PATH`.
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        which::which_in(program, self.var("PATH"), &self.cwd).ok()
+    }
+
+    /// A program in the system's own folders, which no wrapper on the operator's `PATH` can shadow.
+    pub fn system_program(program: &str) -> Option<PathBuf> {
+        which::which_in(program, Some(SYSTEM_BINS.join(":")), "/").ok()
+    }
+
+    /// A command with the operator's environment, to ask a toolchain where it is or to fetch dependencies.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        // Inside a git hook these would turn a dependency's clone on the operator's own repository.
+        const OF_ONE_REPOSITORY: [&str; 6] =
+            ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
+        let kept = self.env.iter().filter(|(name, _)| !OF_ONE_REPOSITORY.iter().any(|dropped| name == dropped));
+        command.env_clear().envs(kept).current_dir(&self.cwd).stdin(Stdio::null());
+        command
+    }
+
+    /// `~/name` is under HOME, and a relative path is under `base`.
+    pub fn expand(&self, path: &str, base: &Path) -> PathBuf {
+        match (path.strip_prefix("~/"), &self.home) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => base.join(path),
+        }
+    }
+}
+
+/// Runs a command on the host. If it fails, the error has what it said.
+pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {
+    let name = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("run {name}"))?;
+    ensure!(output.status.success(), "{name}: {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+    Ok(output.stdout)
+}

@@ -1,0 +1,129 @@
+//! When a failure's output names something that the sandbox hid, says why, and gives the config that shows it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use gate_sandbox::Program;
+use gate_sandbox::paths::{self, HOME, TREE};
+
+use crate::host::Host;
+use crate::world::World;
+
+const MOST_HINTS: usize = 5;
+const MOST_WORDS: usize = 5000;
+/// How runtimes and shells say that a program is missing, in lower case.
+const NOT_FOUND: [&str; 6] = ["not found", "no such file", "enoent", "notfound", "not installed", "not in path"];
+/// Every sandbox has its own of these, so the host's are not what a test is missing.
+const PRIVATE: [&str; 4] = ["/proc", "/sys", "/dev", "/gate"];
+
+/// `folder` is where the command ran, relative to the top of the tree.
+pub fn find(world: &World, output: &str, folder: &Path) -> Vec<String> {
+    let (mut hints, mut seen) = (Vec::new(), BTreeSet::new());
+    for line in output.lines() {
+        let lower = line.to_lowercase();
+        let says_missing = NOT_FOUND.iter().any(|words| lower.contains(words));
+        for word in words(line) {
+            if seen.len() < MOST_WORDS && seen.insert((word, says_missing)) {
+                let program = || hidden_program(world, word, line).filter(|_| says_missing);
+                let hint = program()
+                    .or_else(|| hidden_variable(world, word))
+                    .or_else(|| hidden_file(world, word, folder, says_missing));
+                hints.extend(hint.filter(|hint| !hints.contains(hint)));
+            }
+        }
+        hints.extend(missing_profile(line).filter(|hint| !hints.contains(hint)));
+    }
+    hints.truncate(MOST_HINTS);
+    hints
+}
+
+/// Single words; and, for paths with spaces, what is quoted or stands between `open` and a colon.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    let single = line.split(|letter: char| letter.is_whitespace() || "\"'`:;,()[]{}<>=$‘’".contains(letter));
+    let quoted = line.split(['"', '\'', '`']).skip(1).step_by(2);
+    let opened =
+        line.split(": ").filter_map(|part| ["open ", "stat "].iter().find_map(|verb| Some(part.split_once(verb)?.1)));
+    let all = single.map(|word| word.trim_end_matches('.')).chain(quoted).chain(opened).chain(line.split(": "));
+    all.filter(|word| !word.is_empty() && word.len() < 1024 && !word.contains('\0'))
+}
+
+fn hidden_program(world: &World, word: &str, line: &str) -> Option<String> {
+    let name = if word.starts_with('/') { Path::new(word).file_name()?.to_str()? } else { word };
+    // Plenty of English words are programs, so it must stand where an error puts the name.
+    let framed = [":", "\"", "'", "`", " not ", " is not ", " ENOENT"]
+        .iter()
+        .any(|after| line.contains(&format!("{word}{after}")));
+    let found = world.workspace.context.host.which(name).filter(|_| framed && !name.contains('/') && name != "gate");
+    let why = match world.layout.programs.get(name) {
+        Some(Program::Absent) => "is an optional tool, which tests never see unless it is declared",
+        Some(_) => return None,
+        None if Host::system_program(name).is_none() => "is outside the system's folders, so tests don't see it",
+        None if world.layout.only_programs.as_ref().is_some_and(|only| !only.contains(name)) => {
+            "is hidden by system_tools = \"base\""
+        }
+        None => return None,
+    };
+    found.or_else(|| Host::system_program(name).filter(|_| framed))?;
+    Some(format!("{name} {why}. To show it: tools = [{name:?}]"))
+}
+
+fn hidden_variable(world: &World, word: &str) -> Option<String> {
+    let is_name =
+        word.len() > 3 && word.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+    let is_hidden =
+        is_name && world.environment.get(word).is_none() && world.workspace.context.host.var(word).is_some();
+    is_hidden.then(|| {
+        format!("{word} is set in your shell, and tests inherit nothing. To let it in: [env] pass = [{word:?}]")
+    })
+}
+
+fn hidden_file(world: &World, word: &str, folder: &Path, says_missing: bool) -> Option<String> {
+    let (workspace, path) = (world.workspace, Path::new(word));
+    let is_shown =
+        |path: &Path| paths::is_system(path) || world.layout.mounts.iter().any(|mount| path.starts_with(&mount.at));
+    let show = |shown: &Path, why: &str, include: &Path| {
+        format!("{} {why}. To show it: [tree] include = [{include:?}]", shown.display())
+    };
+    if let Some(inside) = path.strip_prefix(HOME).ok().or(path.strip_prefix("~").ok()) {
+        let is_made = world.layout.home_files.iter().any(|(name, _)| name.starts_with(inside))
+            || is_shown(&Path::new(HOME).join(inside));
+        let (exists, name) = (workspace.context.host.home.as_ref()?.join(inside).exists(), Path::new("~").join(inside));
+        return (exists && !is_made).then(|| show(&name, "is in your HOME, and each test has an empty one", &name));
+    }
+    if !says_missing && !word.contains(['.', '/']) {
+        return None;
+    }
+    if path.is_absolute() && !path.starts_with(TREE) {
+        let is_private = PRIVATE.iter().any(|folder| path.starts_with(folder)) || path.components().count() < 3;
+        let is_hidden = says_missing && !is_private && !is_shown(path) && path.exists();
+        return is_hidden.then(|| show(path, "is outside the tree and the system's folders", path));
+    }
+    let (top, project) = (&workspace.project.top, workspace.project.path());
+    let candidates = match path.strip_prefix(TREE) {
+        Ok(inside) => vec![top.join(inside)],
+        Err(_) => vec![top.join(folder).join(path), project.join(path)],
+    };
+    let on_host = candidates.iter().find(|candidate| candidate.exists())?;
+    let on_host = on_host.parent()?.canonicalize().ok()?.join(on_host.file_name()?);
+    let Ok(inside) = on_host.strip_prefix(top) else {
+        return Some(show(&on_host, "is outside the repository", &relative(&on_host, &project)));
+    };
+    let is_hidden = !workspace.snapshot.path.join(inside).exists() && !is_shown(&Path::new(TREE).join(inside));
+    let why = "is not in the commit: a .gitignore names it, or it is an empty folder";
+    (is_hidden && !inside.starts_with(".git")).then(|| show(inside, why, &relative(&on_host, &project)))
+}
+
+fn relative(path: &Path, base: &Path) -> PathBuf {
+    let common = base.ancestors().enumerate().find_map(|(ups, above)| Some((ups, path.strip_prefix(above).ok()?)));
+    common.map_or(path.into(), |(ups, rest)| PathBuf::from("../".repeat(ups)).join(rest))
+}
+
+fn missing_profile(line: &str) -> Option<String> {
+    let named = ["failed to get shared config profile, ", "The config profile ("]
+        .iter()
+        .find_map(|start| line.split_once(start));
+    let profile = named?.1.split([')', ' ', '"']).next()?;
+    Some(format!(
+        "The AWS profile {profile} is not in the test's decoy config. To add it: [aws] profiles = [{profile:?}]"
+    ))
+}

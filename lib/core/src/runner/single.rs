@@ -1,0 +1,152 @@
+//! `gate exec` and `gate shell`: one command, in the sandbox that a test gets.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use gate_report::{Outcome, Report, TestResult, Verdict};
+use gate_sandbox::End;
+
+use super::judge::{Facts, judge, sort_out};
+use super::prepare::Preparation;
+use super::rules::Rulebook;
+use super::{Options, hints};
+use crate::suites::{Discovered, Found, discover};
+use crate::usage;
+use crate::world::{Clipped, Command, Setting, Workspace, World};
+
+/// With filters in the options, it gets the folder, variables and rules of the one test they select.
+pub struct Single {
+    pub argv: Vec<OsString>,
+    /// It has no time limit, and counts of calls are not checked.
+    pub interactive: bool,
+}
+
+pub struct Streams<'a> {
+    pub stdin: Option<OwnedFd>,
+    /// `stdin` is a terminal, and output goes there.
+    pub terminal: bool,
+    pub stdout: &'a mut dyn Write,
+    pub stderr: &'a mut dyn Write,
+}
+
+/// The report has one entry, or none if the filters selected no test.
+pub struct SingleRun {
+    pub report: Report,
+    pub end: Option<End>,
+}
+
+/// `open` is called once the sandbox is ready, with the command line of the selected test if there is one.
+pub fn run_single<'s>(
+    workspace: &Workspace,
+    options: &Options,
+    single: &Single,
+    open: impl FnOnce(Option<&[OsString]>) -> Result<Streams<'s>>,
+) -> Result<SingleRun> {
+    let mut rulebook = Rulebook::new(workspace, options.timeout)?;
+    let Discovered { mut suites, equipment } = discover(workspace, options.flavor)?;
+    let world = World::new(workspace, &equipment, None, options.level)?;
+    let (holes, warnings, lacks) = (world.holes.clone(), world.warnings.clone(), world.lacks.clone());
+    let tree = workspace.snapshot.identity.clone();
+    let mut report = Report {
+        holes,
+        warnings,
+        lacks,
+        tree,
+        toolchains: equipment.versions.clone(),
+        ..Report::new(world.level.as_str())
+    };
+    let name = single.argv.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+
+    let (base, mut setting) = if options.filters.is_empty() && options.only.is_none() {
+        let start = workspace.context.host.cwd.strip_prefix(&workspace.project.top)?;
+        let folder =
+            start.ancestors().find(|folder| workspace.snapshot.path.join(folder).is_dir()).unwrap_or(Path::new(""));
+        (Command::new::<OsString>([], folder), rulebook.setting(&[&format!("exec::{name}")], folder))
+    } else {
+        let Some(selected) = select(&world, options, &mut suites, &mut rulebook)? else {
+            return Ok(SingleRun { report, end: None });
+        };
+        selected
+    };
+    let streams = open((!base.argv.is_empty()).then_some(&base.argv))?;
+    let command = Command { argv: single.argv.clone(), dumps_on_quit: false, ..base };
+    setting.terminal = streams.terminal;
+    if single.interactive {
+        (setting.timeout, setting.rules) = (options.timeout, setting.rules.without_assertions());
+    }
+    let mut stderr = Tee(streams.stderr, Clipped::default());
+    let trial = world.desk().run(&command, &setting, streams.stdin, streams.stdout, Some(&mut stderr))?;
+
+    let (exit, findings, id) = (trial.exit, trial.findings, &setting.ids[0]);
+    let (leaks, notes) = sort_out(&findings.leaks, &exit.traces, &workspace.config.deny, &rulebook.known(id));
+    let outcome = Some(if exit.end == End::Code(0) { Outcome::Pass } else { Outcome::Fail });
+    let (leaked, broke_an_assertion) = (!leaks.is_empty() || findings.more_leaks > 0, !findings.broken.is_empty());
+    let filled_its_disk = exit.traces.scratch_full;
+    let status =
+        judge(Facts { outcome, end: exit.end, neighbour_failed: false, leaked, broke_an_assertion, filled_its_disk });
+    let (output, folder) = (stderr.1.into_text(), command.cwd.strip_prefix(gate_sandbox::paths::TREE)?);
+    report.verdict = if status.is_red() { Verdict::Fail } else { Verdict::Pass };
+    report.tests.push(TestResult {
+        hints: if exit.end == End::Code(0) { Vec::new() } else { hints::find(&world, &output, folder) },
+        seconds: exit.elapsed.as_secs_f64(),
+        calls: findings.calls,
+        broken: findings.broken,
+        more_leaks: findings.more_leaks,
+        outcome,
+        output,
+        leaks,
+        notes,
+        ..TestResult::new(id, &name, "exec", gate_config::DEFAULT_STAGE, status)
+    });
+    Ok(SingleRun { report, end: Some(exit.end) })
+}
+
+fn select(
+    world: &World,
+    options: &Options,
+    suites: &mut [Found],
+    rulebook: &mut Rulebook,
+) -> Result<Option<(Command, Setting)>> {
+    let mut found = Vec::new();
+    for stage in world.workspace.config.stages() {
+        let prepared = Preparation { world, options, stage: &stage.name, build: true }.prepare(suites, rulebook)?;
+        if let Some(problem) = prepared.errors.first().or(prepared.broken.first().map(|broken| &broken.output)) {
+            bail!("{problem}");
+        }
+        found.extend(
+            prepared.units.into_iter().flat_map(|unit| unit.cases.into_iter().map(move |case| (unit.suite, case))),
+        );
+    }
+    let is_named = |(_, case): &(usize, crate::suites::Case)| {
+        options.filters.iter().any(|filter| [&case.id, &case.name].contains(&&filter.to_string()))
+    };
+    if found.iter().any(is_named) {
+        found.retain(is_named);
+    }
+    match &found[..] {
+        [] => Ok(None),
+        [(suite, case)] => {
+            Ok(Some((suites[*suite].suite.command(&[case]), rulebook.setting(&[&case.id], &case.folder))))
+        }
+        [(_, first), (_, second), ..] => {
+            Err(usage(format!("{} tests match, among them {} and {}; name one", found.len(), first.id, second.id)))
+        }
+    }
+}
+
+/// Keeps a copy of standard error, for hints.
+struct Tee<'a>(&'a mut dyn Write, Clipped);
+
+impl Write for Tee<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.1.push(bytes);
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,272 @@
+//! Runs the stages in order, and gathers the report.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use gate_config::{Stage, did_you_mean};
+use gate_report::{NoteKind, Report, Shard, StageResult, StageStatus, Status, TestResult, Verdict};
+
+use super::attempt::Bench;
+use super::judge::excuses;
+use super::past::Past;
+use super::prepare::{Preparation, Prepared};
+use super::rules::Rulebook;
+use super::selection::Selection;
+use super::{Options, base, needs, pool, shard, triage};
+use crate::suites::{Discovered, Found, discover};
+use crate::world::{Equipment, Workspace, World};
+use crate::{Event, Interrupted, usage};
+
+/// Builds and runs the selected tests.
+pub fn run(workspace: &Workspace, options: &Options) -> Result<Report> {
+    Stages::go(workspace, options, true)
+}
+
+/// Builds the selected tests and gives each a `not-run` entry.
+pub fn list(workspace: &Workspace, options: &Options) -> Result<Report> {
+    Stages::go(workspace, options, false)
+}
+
+struct Stages<'a> {
+    workspace: &'a Workspace<'a>,
+    options: &'a Options,
+    runs_tests: bool,
+    hermetic: &'a World<'a>,
+    equipment: &'a Equipment,
+    suites: Vec<Found>,
+    rulebook: Rulebook<'a>,
+    report: Report,
+    errors: Vec<String>,
+    /// Other shards have tests, so it is no mistake if this one has none.
+    elsewhere: bool,
+    /// The file that defines each red test.
+    defined_in: HashMap<String, String>,
+}
+
+impl Stages<'_> {
+    fn go(workspace: &Workspace, options: &Options, runs_tests: bool) -> Result<Report> {
+        let stages = workspace.config.stages();
+        check_stage_name(&stages, options)?;
+        let rulebook = Rulebook::new(workspace, options.timeout)?;
+        let Discovered { suites, equipment } = discover(workspace, options.flavor)?;
+        let hermetic = World::new(workspace, &equipment, None, options.level)?;
+        let filters: Vec<_> = options.filters.iter().map(|filter| filter.as_str()).collect();
+        let split = shard::signature(&options.times, &(filters, &options.only, &options.stage, options.live));
+        let report = Report {
+            lacks: hermetic.lacks.clone(),
+            tree: workspace.snapshot.identity.clone(),
+            toolchains: equipment.versions.clone(),
+            holes: hermetic.holes.clone(),
+            warnings: [&workspace.snapshot.warnings[..], &hermetic.warnings].concat(),
+            shard: options.shard.map(|(index, of)| Shard { index, of, split }),
+            ..Report::new(hermetic.level.as_str())
+        };
+        let (hermetic, equipment, errors, defined_in) = (&hermetic, &equipment, Vec::new(), HashMap::new());
+        let mut this = Stages {
+            workspace,
+            options,
+            runs_tests,
+            hermetic,
+            equipment,
+            suites,
+            rulebook,
+            report,
+            errors,
+            elsewhere: false,
+            defined_in,
+        };
+        let mut ran = stages.iter().try_for_each(|stage| this.stage(stage));
+        if ran.is_ok() && runs_tests {
+            this.warn_of_stale_entries();
+            ran = base::compare(workspace, &this.suites, &this.defined_in, options, &mut this.report, &run);
+        }
+        match ran {
+            Err(error) if !error.is::<Interrupted>() => Err(error),
+            _ => Ok(this.conclude()),
+        }
+    }
+
+    fn stage(&mut self, stage: &Stage) -> Result<()> {
+        let is_written = self.workspace.config.stage.iter().any(|written| written.name == stage.name);
+        if !is_written && self.suites.iter().all(|found| found.stage != stage.name) {
+            return Ok(());
+        }
+        let stopper =
+            self.report.stages.iter().find(|earlier| matches!(earlier.status, StageStatus::Red | StageStatus::Unmet));
+        let (status, reason) = match (&self.options.stage, stopper) {
+            (Some(only), _) if *only != stage.name => (StageStatus::Skipped, Some(format!("--stage {only} was given"))),
+            _ if stage.live && !self.options.live => {
+                self.pass_over(stage, StageStatus::Skipped, "it is live, and runs only with --live".into())?
+            }
+            (_, Some(earlier)) if self.runs_tests => {
+                let why = format!(
+                    "stage {} {}",
+                    earlier.name,
+                    if earlier.status == StageStatus::Red { "was red" } else { "could not run" }
+                );
+                self.pass_over(stage, StageStatus::Skipped, why)?
+            }
+            _ if stage.live && self.runs_tests => {
+                let world = World::new(self.workspace, self.equipment, Some(stage), Some(self.hermetic.level))?;
+                self.enter(stage, &world)?
+            }
+            _ => self.enter(stage, self.hermetic)?,
+        };
+        self.report.stages.push(StageResult { name: stage.name.clone(), status, live: stage.live, reason });
+        Ok(())
+    }
+
+    /// Builds are hermetic, also for a live stage.
+    fn prepare(&mut self, stage: &Stage, build: bool) -> Result<Prepared> {
+        Preparation { world: self.hermetic, options: self.options, stage: &stage.name, build }
+            .prepare(&mut self.suites, &mut self.rulebook)
+    }
+
+    /// Names the stage's tests as not run. Whether they would build has no bearing on the verdict.
+    fn pass_over(
+        &mut self,
+        stage: &Stage,
+        status: StageStatus,
+        reason: String,
+    ) -> Result<(StageStatus, Option<String>)> {
+        if self.runs_tests {
+            let prepared = self.prepare(stage, false)?;
+            let bench = Bench { world: self.hermetic, suites: &self.suites, rulebook: &self.rulebook };
+            self.report.tests.extend(prepared.units.iter().flat_map(|unit| bench.not_run(unit, &reason)));
+            let unlisted = prepared.errors.iter().chain(prepared.broken.iter().map(|broken| &broken.id));
+            self.report
+                .warnings
+                .extend(unlisted.map(|what| format!("stage {} was not fully listed: {what}", stage.name)));
+        }
+        Ok((status, Some(reason)))
+    }
+
+    fn enter(&mut self, stage: &Stage, world: &World) -> Result<(StageStatus, Option<String>)> {
+        if self.runs_tests
+            && let Some(missing) = needs::unmet(world, stage)?
+        {
+            self.errors.push(missing.clone());
+            return self.pass_over(stage, StageStatus::Unmet, missing);
+        }
+        let Prepared { units, mut broken, left_out, mut errors, elsewhere } = self.prepare(stage, true)?;
+        self.elsewhere |= elsewhere;
+        self.report.left_out.extend(left_out);
+        let (bench, context) =
+            (Bench { world, suites: &self.suites, rulebook: &self.rulebook }, self.workspace.context);
+        let first = self.report.tests.len();
+        self.report.tests.append(&mut broken);
+        if self.runs_tests {
+            let tests = units.iter().map(|unit| unit.cases.len()).sum();
+            (context.observer)(Event::Running { stage: &stage.name, live: stage.live, tests });
+            let past = Past::read(&self.workspace.cache, &self.workspace.project.path());
+            let done = pool::run_all(&bench, &units, self.options.jobs, &past.slow);
+            // A live test is run again only when that is asked for: it would spend again.
+            let retries = self.options.retries.or(stage.live.then_some(0));
+            self.report.tests.reserve(tests);
+            for (unit, mut done) in units.iter().zip(done) {
+                let triaged = if context.cancel.is_set() {
+                    Ok(())
+                } else {
+                    triage::triage(&bench, unit, &mut done.entries, retries)
+                };
+                let triage_error = triaged.err().filter(|error| !error.is::<Interrupted>());
+                errors.extend(done.error.into_iter().chain(triage_error.map(|error| format!("{error:#}"))));
+                let red = unit.cases.iter().zip(&done.entries).filter(|(_, entry)| entry.status.is_red());
+                self.defined_in
+                    .extend(red.filter_map(|(case, _)| Some((case.id.clone(), case.location.clone()?.file))));
+                self.report.tests.append(&mut done.entries);
+            }
+        } else {
+            self.report.tests.extend(units.iter().flat_map(|unit| bench.not_run(unit, "only listed")));
+        }
+        let entries = &mut self.report.tests[first..];
+        for entry in entries.iter_mut().filter(|entry| entry.status.is_red()) {
+            entry.rerun = rerun(self.options, stage, entry, self.workspace.config.stage.is_empty());
+        }
+        let result = match errors.first() {
+            _ if entries.iter().any(|entry| entry.status.is_red()) => (StageStatus::Red, None),
+            Some(error) => (StageStatus::Unmet, error.lines().next().map(String::from)),
+            None if context.cancel.is_set() => (StageStatus::Skipped, Some("the run was interrupted".into())),
+            None => (StageStatus::Green, None),
+        };
+        self.errors.append(&mut errors);
+        Ok(result)
+    }
+
+    /// Only a whole run can show that a `known` entry excuses nothing.
+    fn warn_of_stale_entries(&mut self) {
+        let (config, tests) = (&self.workspace.config, &self.report.tests);
+        let is_whole =
+            Selection::new(self.options).is_everything() && self.options.stage.is_none() && self.errors.is_empty();
+        for entry in &config.overrides {
+            let matched: Vec<_> = tests.iter().filter(|test| entry.tests.selects(&test.id)).collect();
+            let all_ran = tests.iter().all(|test| test.status != Status::Error)
+                && matched.iter().all(|test| test.outcome.is_some());
+            let excused = || matched.iter().flat_map(|test| &test.notes).filter(|note| note.kind == NoteKind::Known);
+            for known in entry.known.iter().filter(|_| is_whole && all_ran) {
+                if !excused()
+                    .filter_map(|note| note.target.split_once(':'))
+                    .any(|(kind, target)| excuses(known, kind, target))
+                {
+                    let place = format!("{}:{}", config.source.name, config.source.line(entry.span().start));
+                    self.report
+                        .warnings
+                        .push(format!("{place}: the known leak \"{known}\" is stale, as no test made it; remove it"));
+                }
+            }
+        }
+    }
+
+    fn conclude(mut self) -> Report {
+        let mut report = self.report;
+        // Another suite may have built, with its own tags, what one left out.
+        let ran: std::collections::HashSet<_> =
+            report.tests.iter().filter_map(|test| Some(test.location.as_ref()?.file.as_str())).collect();
+        report.left_out.retain(|left| !ran.contains(left.file.as_str()));
+        report.left_out.sort_by(|a, b| a.file.cmp(&b.file));
+        report.left_out.dedup_by(|a, b| a.file == b.file);
+        let verdict = |live: bool| {
+            let stages = || report.stages.iter().filter(move |stage| stage.live == live);
+            let counts = |test: &TestResult| {
+                (test.status != Status::NotRun || !self.runs_tests) && stages().any(|stage| stage.name == test.stage)
+            };
+            match (
+                stages().any(|stage| stage.status == StageStatus::Red),
+                stages().any(|stage| stage.status == StageStatus::Unmet),
+            ) {
+                _ if self.workspace.context.cancel.is_set() => Verdict::Interrupted,
+                (true, _) => Verdict::Fail,
+                (_, true) => Verdict::Unavailable,
+                _ if self.elsewhere || report.tests.iter().any(counts) => Verdict::Pass,
+                _ => Verdict::Empty,
+            }
+        };
+        let any_live = report.stages.iter().any(|stage| stage.live && stage.status != StageStatus::Skipped);
+        (report.verdict, report.live_verdict) = (verdict(false), any_live.then(|| verdict(true)));
+        self.errors.dedup();
+        self.errors.truncate(10);
+        report.error = (!self.errors.is_empty()).then(|| self.errors.join("\n"));
+        report
+    }
+}
+
+fn check_stage_name(stages: &[Stage], options: &Options) -> Result<()> {
+    let Some(name) = &options.stage else { return Ok(()) };
+    let names: Vec<_> = stages.iter().map(|stage| stage.name.as_str()).collect();
+    match stages.iter().find(|stage| stage.name == *name) {
+        Some(stage) if stage.live && !options.live => {
+            Err(usage(format!("stage {name} is live: it reaches the real network; add --live to run it")))
+        }
+        Some(_) => Ok(()),
+        None => {
+            let fix = did_you_mean(name, names.iter().copied())
+                .map_or(format!("the stages are {}", names.join(", ")), |name| format!("did you mean {name}?"));
+            Err(usage(format!("there is no stage {name}; {fix}")))
+        }
+    }
+}
+
+fn rerun(options: &Options, stage: &Stage, entry: &TestResult, only_stage: bool) -> Option<String> {
+    let staged = ["--stage", &stage.name].into_iter().filter(|_| !only_stage).chain(stage.live.then_some("--live"));
+    shlex::try_join(options.rerun.iter().map(String::as_str).chain(staged).chain(["--exact", &entry.id])).ok()
+}

@@ -1,0 +1,187 @@
+//! Lists a module's packages and their tests.
+//!
+//! The names come from the main program that `go` generates for each package. So listing runs none
+//! of the project's code, and nothing that code prints can pass for a test.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gate_report::Location;
+use gate_sandbox::{Role, paths};
+use serde::{Deserialize, Serialize};
+
+use super::{GoSuite, MAIN, output, sources, toolchain};
+use crate::suites::Broken;
+use crate::world::{Desk, ToolOutput, fetch};
+use crate::{Event, cache};
+
+const FIELDS: &str = "-json=ImportPath,Dir,Match,GoFiles,TestGoFiles,XTestGoFiles,Error,DepsErrors";
+/// How `go` says that it would have gone to the network.
+const NOT_FETCHED: &str = "GOPROXY=off";
+
+#[derive(Serialize, Deserialize)]
+pub struct Package {
+    pub import_path: String,
+    pub folder: PathBuf,
+    pub test_files: Vec<String>,
+    pub tests: Vec<Test>,
+    /// Relative to the suite's folder of binaries. Those in one subfolder can be built in one go.
+    pub binary: PathBuf,
+    /// Why `go` could not list its tests.
+    pub fault: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Test {
+    pub name: String,
+    /// The file and line.
+    pub defined: Option<(String, u32)>,
+}
+
+impl Test {
+    pub fn location(&self) -> Option<Location> {
+        self.defined.clone().map(|(file, line)| Location { file, line: Some(line) })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Listed {
+    import_path: String,
+    dir: PathBuf,
+    r#match: Vec<String>,
+    go_files: Vec<PathBuf>,
+    test_go_files: Vec<String>,
+    x_test_go_files: Vec<String>,
+    error: Option<Fault>,
+    deps_errors: Vec<Fault>,
+}
+
+#[derive(Deserialize)]
+struct Fault {
+    #[serde(rename = "Err")]
+    message: String,
+}
+
+/// The inner error is a module that `go` can't load at all.
+pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Vec<Package>, Box<Broken>>> {
+    let workspace = desk.world.workspace;
+    let (record, inputs) = (workspace.slot.path.join(suite.out()).with_extension("packages"), suite.inputs(desk));
+    if let Some(packages) = inputs.as_ref().and_then(|inputs| cache::recall(&record, inputs)) {
+        return Ok(Ok(packages));
+    }
+    (workspace.context.observer)(Event::Building(&suite.module.path));
+    let command = suite.go("list").args(["-e", "-test", FIELDS, &suite.module.pattern]);
+    let mut answer = desk.tool(&command, Role::Toolchain)?;
+    let is_unfetched = |answer: &ToolOutput| answer.stdout.contains(NOT_FETCHED) || answer.stderr.contains(NOT_FETCHED);
+    if suite.module.has_dependencies && is_unfetched(&answer) {
+        let fetched = fetch_modules(suite, desk);
+        answer = desk.tool(&command, Role::Toolchain)?;
+        // The fetch also fails for faults in the project's own packages, which their builds will report.
+        if is_unfetched(&answer) {
+            fetched?;
+        }
+    }
+    if !answer.succeeded {
+        let (id, folder) = (format!("{}{}", suite.module.path, suite.suffix), suite.module.folder.clone());
+        let location = output::first_location(&answer.stderr, &folder, &|file| workspace.snapshot.has(file));
+        return Ok(Err(Box::new(Broken {
+            target: None,
+            id,
+            output: answer.stderr,
+            folder,
+            location,
+            leaks: answer.leaks,
+        })));
+    }
+    let listed = serde_json::Deserializer::from_str(&answer.stdout).into_iter().collect::<Result<Vec<Listed>, _>>();
+    let listed = listed.context("read what `go list` printed")?;
+    let packages = describe(suite, desk, &listed)?;
+    if let Some(inputs) =
+        inputs.filter(|_| listed.iter().all(|entry| entry.error.is_none() && entry.deps_errors.is_empty()))
+    {
+        cache::remember(&record, &inputs, &packages)?;
+    }
+    Ok(Ok(packages))
+}
+
+/// Loading the packages on the host downloads just the modules that they need.
+fn fetch_modules(suite: &GoSuite, desk: &Desk) -> Result<()> {
+    let (workspace, module) = (desk.world.workspace, &suite.module);
+    let mut command = toolchain::on_host(workspace.context.host, &suite.toolchain.go());
+    command.current_dir(workspace.snapshot.path.join(&module.folder));
+    command.args(["list", "-deps", "-test", "-f="]).args(&suite.flags).arg(&module.pattern);
+    let pinned = |name| Some((name, desk.world.environment.get(name)?));
+    command.envs(["GOMODCACHE", "CGO_ENABLED", "GOFLAGS"].into_iter().filter_map(pinned));
+    command.env("GOCACHE", &suite.toolchain.build_cache);
+    let work = module.folder.ancestors().map(|above| above.join("go.work")).find(|work| workspace.snapshot.has(work));
+    command.envs(work.filter(|_| !module.outside_workspace).map(|work| ("GOWORK", workspace.snapshot.path.join(work))));
+    fetch(workspace, &format!("the modules that {} needs", module.path), &mut command).map(drop)
+}
+
+fn describe(suite: &GoSuite, desk: &Desk, listed: &[Listed]) -> Result<Vec<Package>> {
+    let snapshot = &desk.world.workspace.snapshot;
+    let is_matched = |entry: &&Listed| !entry.r#match.is_empty() && !entry.import_path.ends_with(']');
+    let mains: HashMap<_, _> =
+        listed.iter().filter(|entry| !is_matched(entry)).map(|entry| (&*entry.import_path, entry)).collect();
+    let mut namesakes: HashMap<&str, usize> = HashMap::new();
+    let mut packages = Vec::new();
+    for entry in listed.iter().filter(is_matched) {
+        let folder = entry.dir.strip_prefix(paths::TREE).unwrap_or(&suite.module.folder).to_path_buf();
+        let test_files = [&entry.test_go_files[..], &entry.x_test_go_files].concat();
+        let mut defined = Vec::new();
+        for file in test_files.iter().map(|name| folder.join(name)).filter(|file| snapshot.has(file)) {
+            defined.extend(sources::tests_in(&snapshot.text(&file)?, &file));
+        }
+        let main = mains.get(format!("{}.test", entry.import_path).as_str());
+        let generated = main.filter(|main| main.error.is_none()).and_then(|main| main.go_files.first());
+        let (names, fault) = match generated {
+            Some(file) => (names_in_main(&read_generated(suite, file)?), None),
+            None if test_files.is_empty() => (Vec::new(), None),
+            // Its build will say what is wrong. Until then, filters go by the names in the source.
+            None => {
+                let fault = main.and_then(|main| main.error.as_ref()).or(entry.error.as_ref());
+                let fault = fault.map_or("`go list` did not describe its tests", |fault| &fault.message);
+                (defined.iter().map(|test| test.name.clone()).collect(), Some(fault.into()))
+            }
+        };
+        let mut defined: HashMap<_, _> = defined.into_iter().map(|test| (test.name, test.defined)).collect();
+        let tests = names.into_iter().map(|name| Test { defined: defined.remove(&name).flatten(), name }).collect();
+        let last = entry.import_path.rsplit('/').next().unwrap_or_default();
+        let before = namesakes.entry(last).and_modify(|count| *count += 1).or_default();
+        // `go` names the binary of a `/v2` package in more than one way, so that gets a folder to itself.
+        let is_version = last.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
+        let binary = Path::new(&format!("{}{before}", if is_version { last } else { "" })).join(format!("{last}.test"));
+        packages.push(Package { import_path: entry.import_path.clone(), folder, test_files, tests, binary, fault });
+    }
+    Ok(packages)
+}
+
+fn read_generated(suite: &GoSuite, file: &Path) -> Result<String> {
+    let inside = file.strip_prefix(toolchain::BUILD_CACHE);
+    let inside = inside.map_err(|_| crate::usage("[env] must leave GOCACHE to the gate; remove it there"))?;
+    std::fs::read_to_string(suite.toolchain.build_cache.join(inside))
+        .context("read the test program that `go` generated")
+}
+
+/// Its tables have a line `{"NAME", function},` for each test.
+fn names_in_main(source: &str) -> Vec<String> {
+    let (mut names, mut table) = (Vec::new(), "");
+    for line in source.lines().map(str::trim) {
+        if let Some(declared) = line.strip_prefix("var ") {
+            table = declared.split(' ').next().unwrap_or_default();
+        } else if let Some(entry) =
+            line.strip_prefix("{\"").filter(|_| ["tests", "fuzzTargets", "examples"].contains(&table))
+        {
+            // A package and its `_test` package may each have a test of one name. They run as one.
+            names.extend(entry.split('"').next().map(String::from));
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    if names.is_empty() && source.contains(".TestMain(m)") {
+        names.push(MAIN.into());
+    }
+    names
+}

@@ -1,0 +1,228 @@
+//! Finds the operator's Go, wherever it lives, and shows it in the sandbox with its caches and none of its settings.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use gate_sandbox::{Access, Mount, Program};
+use serde::Deserialize;
+
+use super::modules::Module;
+use crate::cache::{Stamp, give_to_sandbox, make_folders};
+use crate::host::{Host, output_of};
+use crate::world::{Equipment, Workspace, fetch};
+
+pub const BUILD_CACHE: &str = "/gate/go-build";
+/// Of the operator's Go variables, those that say where things are kept or how they are fetched.
+const FOR_FETCHING: [&str; 12] = [
+    "GOPROXY",
+    "GOPRIVATE",
+    "GONOPROXY",
+    "GOSUMDB",
+    "GONOSUMDB",
+    "GOINSECURE",
+    "GOVCS",
+    "GOAUTH",
+    "GOENV",
+    "GOPATH",
+    "GOMODCACHE",
+    "GOCACHE",
+];
+
+#[derive(Clone, Hash)]
+pub struct Toolchain {
+    pub root: PathBuf,
+    version: String,
+    /// Tells a toolchain that was replaced where it stood.
+    stamp: Option<Stamp>,
+    /// The build cache on the host.
+    pub build_cache: PathBuf,
+    compiler: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct GoEnv {
+    goroot: PathBuf,
+    goversion: String,
+    gocache: PathBuf,
+    gomodcache: PathBuf,
+    goenv: PathBuf,
+}
+
+pub struct Toolchains {
+    local: Toolchain,
+    may_download: bool,
+}
+
+impl Toolchain {
+    pub fn go(&self) -> PathBuf {
+        self.root.join("bin/go")
+    }
+}
+
+/// `go` on the host, with the operator's proxy and registry settings and none that change what is built.
+pub fn on_host(host: &Host, go: &Path) -> std::process::Command {
+    let mut command = host.command(go);
+    let is_gos = |name: &str| name.starts_with("GO") && !name.starts_with("GOENV_") && !name.starts_with("GOOGLE");
+    for name in
+        host.env.keys().filter_map(|name| name.to_str()).filter(|name| is_gos(name) && !FOR_FETCHING.contains(name))
+    {
+        command.env_remove(name);
+    }
+    // A variable outranks what `go env -w` wrote, but only if it isn't empty.
+    command.envs([("GOTOOLCHAIN", "local"), ("GOFLAGS", "-buildvcs=false"), ("GO111MODULE", "on"), ("GOWORK", "off")]);
+    command.env("GOOS", if cfg!(target_os = "macos") { "darwin" } else { "linux" });
+    command.envs(
+        [("x86_64", "amd64"), ("aarch64", "arm64")]
+            .iter()
+            .filter(|(rusts, _)| *rusts == std::env::consts::ARCH)
+            .map(|(_, gos)| ("GOARCH", gos)),
+    );
+    command
+}
+
+fn ask(command: &mut std::process::Command) -> &mut std::process::Command {
+    command.args(["env", "-json", "GOROOT", "GOVERSION", "GOCACHE", "GOMODCACHE", "GOENV"])
+}
+
+impl Toolchains {
+    pub fn find(workspace: &Workspace, modules: &[Module], equipment: &mut Equipment) -> Result<Self> {
+        let host = workspace.context.host;
+        let go = host.which("go").context("`go` is not on PATH; install Go, or add its bin folder to PATH")?;
+        // In the project's folder, a version manager's shim picks the project's version.
+        let answer = output_of(ask(&mut on_host(host, &go)).current_dir(workspace.project.path()));
+        let env: GoEnv = serde_json::from_slice(&answer.context("Go does not work; check that `go env` runs")?)?;
+        let build_cache = usable(&env.gocache, workspace, "go-build")?;
+        if !equipment.env.contains_key("GOCACHE") {
+            share_build_cache(&build_cache, workspace, equipment)?;
+            equipment.env.insert("GOTOOLCHAIN".into(), "local".into());
+            // Its uploader would be a leftover process in every test that runs `go`.
+            equipment.home_files.push((".config/go/telemetry/mode".into(), "off".into()));
+        }
+        if modules.iter().any(|module| module.has_dependencies) && !equipment.env.contains_key("GOMODCACHE") {
+            share_module_cache(&usable(&env.gomodcache, workspace, "go-mod")?, workspace, equipment)?;
+        }
+        let written = std::fs::read_to_string(&env.goenv).unwrap_or_default();
+        let written = written.lines().find_map(|line| line.strip_prefix("GOTOOLCHAIN="));
+        let policy = host.var("GOTOOLCHAIN").and_then(|policy| policy.to_str()).or(written);
+        let compiler = equipment.versions.get("cc").cloned();
+        let local = Toolchain { root: PathBuf::new(), version: String::new(), stamp: None, build_cache, compiler };
+        Ok(Self { local: local.at(&env)?, may_download: policy != Some("local") })
+    }
+
+    /// The local Go, unless the module's `go` or `toolchain` line asks for a newer one.
+    pub fn for_module(&self, module: &Module, workspace: &Workspace, equipment: &mut Equipment) -> Result<Toolchain> {
+        let local = &self.local.version;
+        let newer = |version: &&String| order(version) > order(local.trim_start_matches("go"));
+        let required = module.least_version.as_ref().filter(newer);
+        let wanted = module.preferred_version.iter().filter(newer).chain(required).max_by_key(|version| order(version));
+        let toolchain = match wanted {
+            None => self.local.clone(),
+            Some(version) if self.may_download => self.download(version, workspace)?,
+            Some(version) if required.is_none() => {
+                let why =
+                    format!("{} prefers go{version}, but GOTOOLCHAIN is local, so it runs with {local}", module.path);
+                equipment.warnings.push(why);
+                self.local.clone()
+            }
+            Some(version) => {
+                let fix = "install it, or set GOTOOLCHAIN=auto to have it fetched";
+                return Err(anyhow!("{} needs go{version}, and this machine has {local}; {fix}", module.path));
+            }
+        };
+        show(&toolchain, equipment);
+        Ok(toolchain)
+    }
+
+    fn download(&self, version: &str, workspace: &Workspace) -> Result<Toolchain> {
+        let is_language_version = version.split('.').count() == 2 && order(version).2 == 0;
+        let name = format!("go{version}{}", if is_language_version { ".0" } else { "" });
+        let mut command = on_host(workspace.context.host, &self.local.go());
+        ask(&mut command).env("GOTOOLCHAIN", &name).current_dir("/");
+        let answer = fetch(workspace, &format!("the toolchain {name} (or install it yourself)"), &mut command)?;
+        self.local.clone().at(&serde_json::from_str(&answer)?)
+    }
+}
+
+impl Toolchain {
+    fn at(self, env: &GoEnv) -> Result<Self> {
+        let root = env.goroot.canonicalize().with_context(|| format!("find GOROOT, {}", env.goroot.display()))?;
+        let version = env.goversion.split_whitespace().next().unwrap_or_default().into();
+        Ok(Self { stamp: Stamp::of(&root.join("bin/go")), root, version, ..self })
+    }
+}
+
+fn show(toolchain: &Toolchain, equipment: &mut Equipment) {
+    equipment.show(&toolchain.root);
+    for name in ["go", "gofmt"] {
+        let program = toolchain.root.join("bin").join(name);
+        equipment.programs.entry(name.into()).or_insert_with(|| Program::Link(program.clone()));
+        // Some packagers keep the programs outside GOROOT, behind links.
+        program.canonicalize().into_iter().filter(|real| *real != program).for_each(|real| equipment.show(real));
+    }
+    let versions = equipment.versions.entry("go".into()).or_default();
+    if !versions.split(", ").any(|version| version == toolchain.version) {
+        *versions += &format!("{}{}", if versions.is_empty() { "" } else { ", " }, toolchain.version);
+    }
+}
+
+/// The operator's cache if they own it and can write it, else one of the gate's.
+fn usable(theirs: &Path, workspace: &Workspace, ours: &str) -> Result<PathBuf> {
+    let writable = |folder: &Path| {
+        std::fs::create_dir_all(folder).is_ok()
+            && folder.metadata().is_ok_and(|metadata| metadata.uid() == nix::unistd::geteuid().as_raw())
+            && nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_ok()
+    };
+    let in_checkout = theirs.starts_with(&workspace.project.top);
+    let folder = if theirs.is_absolute() && !in_checkout && writable(theirs) {
+        theirs.into()
+    } else {
+        workspace.cache.root.join(ours)
+    };
+    std::fs::create_dir_all(&folder)
+        .and_then(|()| folder.canonicalize())
+        .with_context(|| format!("make {}", folder.display()))
+}
+
+fn share_build_cache(cache: &Path, workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
+    let skeleton = workspace.slot.folder("go-build-skeleton")?;
+    if !skeleton.join("ff").exists() {
+        (0..=255).try_for_each(|shard| make_folders(&skeleton.join(format!("{shard:02x}"))))?;
+    }
+    // A fresh date keeps a test's own `go` from trimming the whole cache in its private layer.
+    let (trimmed, now) = (skeleton.join("trim.txt"), std::time::UNIX_EPOCH.elapsed()?.as_secs());
+    std::fs::write(&trimmed, now.to_string()).and_then(|()| give_to_sandbox(&trimmed))?;
+    equipment.mounts.push(Mount { host: cache.into(), at: BUILD_CACHE.into(), access: Access::Cache { skeleton } });
+    equipment.env.insert("GOCACHE".into(), BUILD_CACHE.into());
+    Ok(())
+}
+
+/// It keeps its own path, because that is part of the key of everything compiled from it.
+fn share_module_cache(cache: &Path, workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
+    let skeleton = workspace.slot.folder("go-mod-skeleton")?;
+    make_folders(&skeleton.join("cache/download"))?;
+    equipment.mounts.push(Mount { host: cache.into(), at: cache.into(), access: Access::Cache { skeleton } });
+    equipment.env.insert("GOMODCACHE".into(), cache.into());
+    Ok(())
+}
+
+/// Go's order of versions: 1.21 < 1.21beta1 < 1.21rc1 < 1.21.0. A development build is newer than all.
+fn order(version: &str) -> (u32, u32, u32, u32) {
+    let version = version.split('-').next().unwrap_or_default();
+    let mut numbers = version.split(|letter: char| !letter.is_ascii_digit()).filter_map(|number| number.parse().ok());
+    let (Some(major), minor, last) = (numbers.next(), numbers.next().unwrap_or(0), numbers.next()) else {
+        return (u32::MAX, 0, 0, 0);
+    };
+    let stage = ["beta", "rc"].iter().position(|stage| version.contains(stage)).map_or(3, |stage| stage as u32 + 1);
+    last.map_or((major, minor, 0, 0), |last| (major, minor, stage, last))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn versions_are_in_gos_order() {
+        let versions = ["1.9.7", "1.21", "1.21beta2", "1.21rc1", "1.21.0", "1.21.10-custom", "1.22", "devel"];
+        assert!(versions.map(super::order).is_sorted_by(|a, b| a < b));
+    }
+}

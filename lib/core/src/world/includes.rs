@@ -1,0 +1,97 @@
+//! The operator's files that the config lets in: `[tree] include`, and what a live stage needs.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gate_config::Stage;
+use gate_sandbox::paths::{HOME, TREE};
+use gate_sandbox::{Access, Mount, files};
+
+use super::{Equipment, Workspace};
+use crate::cache::{digest, give_to_sandbox};
+
+/// Returns the holes, for the report.
+pub fn add(workspace: &Workspace, live: Option<&Stage>, equipment: &mut Equipment) -> Result<Vec<String>> {
+    let config = &workspace.config;
+    let mut holes = Vec::new();
+    for path in &config.tree.include {
+        let places = places(workspace, path);
+        if places.iter().any(|place| Path::new(TREE).starts_with(place) || Path::new(HOME).starts_with(place)) {
+            let message = format!("{:?} would hide the tree or HOME; include something inside it", **path);
+            return Err(config.source.error(path.span(), message).into());
+        }
+        holes.push(format!("tree:{}", **path));
+        if !show(workspace, path, places, equipment)? {
+            equipment.warnings.push(format!("[tree] include names {}, which is not on this machine", **path));
+        }
+    }
+    // One that is missing is reported when the stage's needs are checked.
+    for path in live.iter().flat_map(|stage| &stage.needs.files) {
+        if !workspace.snapshot.path.join(&workspace.project.folder).join(path).exists() || Path::new(path).is_absolute()
+        {
+            show(workspace, path, places(workspace, path), equipment)?;
+        }
+    }
+    Ok(holes)
+}
+
+/// Where a test looks for this path. One under `~` is in the test's HOME, and under its own name too.
+fn places(workspace: &Workspace, path: &str) -> Vec<PathBuf> {
+    let project = &workspace.project;
+    let on_host = normalize(&workspace.context.host.expand(path, &project.path()));
+    let seen = match (path.strip_prefix("~/"), on_host.strip_prefix(&project.top)) {
+        (Some(rest), _) => Path::new(HOME).join(rest),
+        (None, Ok(inside)) => Path::new(TREE).join(inside),
+        (None, Err(_)) => Path::new(TREE).join(&project.folder).join(path),
+    };
+    let mut places = vec![normalize(&seen)];
+    if !on_host.starts_with(&project.top) && !places.contains(&on_host) {
+        places.push(on_host);
+    }
+    places
+}
+
+fn show(workspace: &Workspace, path: &str, places: Vec<PathBuf>, equipment: &mut Equipment) -> Result<bool> {
+    let Ok(mut host) = workspace.context.host.expand(path, &workspace.project.path()).canonicalize() else {
+        return Ok(false);
+    };
+    if gate_sandbox::stand_in_owner().is_some() && is_closed_to_others(&host) {
+        host = copy_for_the_stand_in(workspace, &host).with_context(|| format!("copy {path} for the sandbox"))?;
+    }
+    equipment.mounts.extend(places.into_iter().map(|at| Mount { host: host.clone(), at, access: Access::ReadOnly }));
+    Ok(true)
+}
+
+fn is_closed_to_others(path: &Path) -> bool {
+    let closed = |path: &Path| path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o004 == 0);
+    closed(path) || path.read_dir().into_iter().flatten().flatten().any(|entry| closed(&entry.path()))
+}
+
+/// Root's tests run as `nobody`, who could not read what root has asked to show.
+fn copy_for_the_stand_in(workspace: &Workspace, source: &Path) -> Result<PathBuf> {
+    let copy = workspace.slot.folder(super::PRIVATE_COPIES)?.join(digest(&source));
+    files::remove(&copy)?;
+    if source.is_dir() {
+        std::fs::create_dir(&copy)?;
+        files::copy_tree(source, &copy)?;
+    } else if source.is_file() {
+        std::fs::copy(source, &copy)?;
+    } else {
+        return Ok(source.into());
+    }
+    for entry in walkdir::WalkDir::new(&copy) {
+        give_to_sandbox(entry?.path())?;
+    }
+    Ok(copy)
+}
+
+fn normalize(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut normal, part| {
+        match part {
+            Component::ParentDir => drop(normal.pop()),
+            part => normal.push(part),
+        }
+        normal
+    })
+}

@@ -1,0 +1,145 @@
+//! Brings one of the operator's programs into the sandbox with what it needs to start, and nothing
+//! else from the folders around it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gate_sandbox::paths::{INSTALL_BINS, is_system};
+use gate_sandbox::{Access, Mount, Program};
+
+use super::{Equipment, Workspace};
+use crate::host::{Host, output_of};
+
+/// Of a program's own prefix, the parts that hold code. Settings and tokens are kept elsewhere in it.
+const CODE: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
+/// Under HOME: prefixes that many programs share, and that hold their data too.
+const SHARED_PREFIXES: [&str; 4] = ["", ".local", ".cargo", "go"];
+const MOST_INTERPRETERS: usize = 4;
+
+/// The program that `name` runs in the operator's shell, seen through a version manager's shim.
+pub fn real_program(workspace: &Workspace, name: &str) -> Result<Option<PathBuf>> {
+    let host = workspace.context.host;
+    let Some(found) = host.which(name) else { return Ok(None) };
+    let Some(manager) = manager_of(host, &found) else { return Ok(Some(found)) };
+    // The manager fails when none of its versions has the program.
+    let answer = output_of(host.command(&manager).args(["which", name]).current_dir(workspace.project.path()));
+    Ok(answer.ok().map(|path| PathBuf::from(String::from_utf8_lossy(&path).trim())).filter(|path| path.is_file()))
+}
+
+/// pyenv and its kin, asdf and mise keep shims in `NAME/shims`. rustup's are links to rustup itself.
+fn manager_of(host: &Host, program: &Path) -> Option<PathBuf> {
+    let folder = program.parent()?;
+    if !folder.ends_with("shims") {
+        let rustup = folder.join("rustup");
+        let stamp = crate::cache::Stamp::of;
+        return (program != rustup && stamp(&rustup).is_some() && stamp(&rustup) == stamp(program)).then_some(rustup);
+    }
+    let home = folder.parent()?;
+    let name = home.file_name()?.to_str()?.trim_start_matches('.');
+    Some(home.join("bin").join(name)).filter(|manager| manager.is_file()).or_else(|| host.which(name))
+}
+
+/// Makes `name` run `program` in the sandbox.
+pub fn show_program(name: &str, program: &Path, workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
+    show_with_interpreters(name, program, workspace, equipment, MOST_INTERPRETERS)
+        .with_context(|| format!("bring {} into the sandbox", program.display()))
+}
+
+fn show_with_interpreters(
+    name: &str,
+    program: &Path,
+    workspace: &Workspace,
+    equipment: &mut Equipment,
+    depth: usize,
+) -> Result<()> {
+    let real = program.canonicalize()?;
+    if Host::system_program(name).is_some_and(|system| system.canonicalize().is_ok_and(|system| system == real))
+        && is_system(&real)
+    {
+        equipment.system_programs.insert(name.into());
+    } else {
+        let inside = show_file(&real, workspace, equipment);
+        equipment.programs.insert(name.into(), Program::Link(inside));
+    }
+    let Some(interpreter) = interpreter(&real)?.filter(|_| depth > 0) else { return Ok(()) };
+    let path = Path::new(&interpreter);
+    if !path.is_absolute() {
+        let found = real_program(workspace, &interpreter)?.with_context(|| format!("it needs {interpreter}"))?;
+        return show_with_interpreters(&interpreter, &found, workspace, equipment, depth - 1);
+    }
+    let real = path.canonicalize().with_context(|| format!("it needs {interpreter}"))?;
+    let inside = show_file(&real, workspace, equipment);
+    let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default().to_string_lossy());
+    if is_system(path) {
+        equipment.system_programs.insert(name.into());
+    } else if INSTALL_BINS.iter().any(|bin| folder == Path::new(bin)) {
+        equipment.programs.insert(name.into(), Program::Link(inside));
+    } else if path != inside {
+        // A virtual environment's python is a link, and finds its packages beside the link.
+        show_prefix(path, workspace, equipment);
+        equipment.links.push((path.into(), inside));
+    }
+    Ok(())
+}
+
+/// Returns where the file is in the sandbox.
+fn show_file(real: &Path, workspace: &Workspace, equipment: &mut Equipment) -> PathBuf {
+    let (folder, name) = (real.parent().unwrap_or(real), real.file_name().unwrap_or_default());
+    if is_system(real) {
+        equipment.system_programs.insert(name.to_string_lossy().into());
+        return real.into();
+    }
+    if !INSTALL_BINS.iter().any(|bin| folder == Path::new(bin)) {
+        equipment.show(real);
+        show_prefix(real, workspace, equipment);
+        return real.into();
+    }
+    // Every program there shares `lib`, so it is shown only for one with a folder in it, as Python has.
+    let libraries = folder.with_file_name("lib");
+    if libraries.join(name).is_dir() {
+        equipment.show(libraries);
+    }
+    // These folders are the sandbox's own, so the file goes next door, where `../lib` is the same.
+    let at = folder.with_file_name(".bin").join(name);
+    if equipment.mounts.iter().all(|mount| mount.at != at) {
+        equipment.mounts.push(Mount { host: real.into(), at: at.clone(), access: Access::ReadOnly });
+    }
+    at
+}
+
+fn show_prefix(program: &Path, workspace: &Workspace, equipment: &mut Equipment) {
+    // An npm package's program, or the AWS CLI's, needs the whole package.
+    let package =
+        program.ancestors().find(|folder| folder.parent().is_some_and(|parent| parent.ends_with("node_modules")));
+    let bundle = program.parent().filter(|folder| folder.ends_with("dist"));
+    if let Some(whole) = package.or(bundle) {
+        return equipment.show(whole);
+    }
+    let Some(prefix) = program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent) else { return };
+    let home = workspace.context.host.home.iter();
+    let mut shared =
+        home.flat_map(|home| SHARED_PREFIXES.map(|name| home.join(name))).chain(["/opt".into(), "/".into()]);
+    if !shared.any(|shared| shared == prefix) {
+        CODE.iter().map(|part| prefix.join(part)).filter(|part| part.exists()).for_each(|part| equipment.show(part));
+    }
+}
+
+/// What a script's first line runs: a path, or after `env` a name.
+fn interpreter(script: &Path) -> Result<Option<String>> {
+    let start = first_bytes(script)?;
+    let Some(rest) = start.strip_prefix(b"#!") else { return Ok(None) };
+    let rest = String::from_utf8_lossy(rest);
+    let mut words = rest.lines().next().unwrap_or_default().split_whitespace();
+    Ok(match words.next() {
+        Some(first) if first.ends_with("/env") => words.find(|word| !word.starts_with('-') && !word.contains('=')),
+        first => first,
+    }
+    .map(String::from))
+}
+
+fn first_bytes(file: &Path) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(file)?.take(256).read_to_end(&mut bytes).map(|_| bytes)
+}

@@ -1,0 +1,86 @@
+//! Whole messages, with descriptors, over a unix socket.
+
+use std::io::{self, IoSlice, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::sys;
+
+pub struct Channel(UnixStream);
+
+impl Channel {
+    pub fn pair() -> io::Result<(Self, Self)> {
+        UnixStream::pair().map(|(near, far)| (Self(near), Self(far)))
+    }
+
+    pub fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> Result<()> {
+        let mut bytes = postcard::to_extend(message, vec![0; 4])?;
+        let length = u32::try_from(bytes.len() - 4)?;
+        bytes[..4].copy_from_slice(&length.to_ne_bytes());
+        let raw: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+        let rights = [ControlMessage::ScmRights(&raw)];
+        let rights = &rights[..usize::from(!raw.is_empty())];
+        let slices = [IoSlice::new(&bytes)];
+        let sent = retry(|| sendmsg::<()>(self.0.as_raw_fd(), &slices, rights, MsgFlags::empty(), None))?;
+        Ok((&self.0).write_all(&bytes[sent..])?)
+    }
+
+    /// None when the other end has closed.
+    pub fn try_receive<T: DeserializeOwned>(&self) -> Result<Option<(T, Vec<OwnedFd>)>> {
+        let mut length = [0; 4];
+        let (read, descriptors) = match retry(|| sys::receive_with_descriptors(self.0.as_fd(), &mut length)) {
+            Ok((0, _)) | Err(Errno::ECONNRESET) => return Ok(None),
+            received => received?,
+        };
+        (&self.0).read_exact(&mut length[read..])?;
+        let mut bytes = vec![0; u32::from_ne_bytes(length) as usize];
+        (&self.0).read_exact(&mut bytes)?;
+        Ok(Some((postcard::from_bytes(&bytes)?, descriptors)))
+    }
+
+    pub fn receive<T: DeserializeOwned>(&self) -> Result<(T, Vec<OwnedFd>)> {
+        self.try_receive()?.context("the sandbox's worker process died")
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl From<OwnedFd> for Channel {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket.into())
+    }
+}
+
+impl From<Channel> for OwnedFd {
+    fn from(channel: Channel) -> Self {
+        channel.0.into()
+    }
+}
+
+/// Repeats a system call that a signal cut short.
+pub fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
+    loop {
+        match call() {
+            Err(Errno::EINTR) => {}
+            result => return result,
+        }
+    }
+}
+
+/// Waits until some of the descriptors can be read or have closed, and says which.
+pub fn readable(descriptors: &[BorrowedFd], timeout: PollTimeout) -> nix::Result<Vec<bool>> {
+    let mut polled: Vec<_> = descriptors.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+    retry(|| poll(&mut polled, timeout))?;
+    Ok(polled.iter().map(|fd| fd.any().unwrap_or(true)).collect())
+}

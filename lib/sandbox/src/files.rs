@@ -1,0 +1,74 @@
+//! File operations that the standard library lacks.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+/// Copies what is in `from` into the folder `to`, with modes, file times and links as they are.
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    for entry in WalkDir::new(from).min_depth(1) {
+        let entry = entry?;
+        let (source, target) = (entry.path(), to.join(entry.relative_path()));
+        let copy = || -> io::Result<()> {
+            let metadata = fs::symlink_metadata(source)?;
+            if metadata.is_dir() {
+                fs::create_dir_all(&target)?;
+            } else if metadata.is_symlink() {
+                symlink(fs::read_link(source)?, &target)?;
+            } else if metadata.is_file() {
+                fs::copy(source, &target)?;
+                File::open(&target)?.set_modified(metadata.modified()?)?;
+            }
+            Ok(())
+        };
+        copy().with_context(|| format!("copy {}", source.display()))?;
+    }
+    Ok(())
+}
+
+/// Removes whatever is at `path`, through read-only folders and without following links.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
+        Err(error) => Err(error),
+        Ok(metadata) if !metadata.is_dir() => fs::remove_file(path),
+        Ok(_) => fs::remove_dir_all(path).or_else(|_| unlock(path).and_then(|()| fs::remove_dir_all(path))),
+    }
+}
+
+/// A walk can't do this: it opens each folder before it yields it.
+fn unlock(top: &Path) -> io::Result<()> {
+    let mut folders = vec![top.to_path_buf()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Writes a file, and the folders that lead to it.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    with_parents(path, || fs::write(path, &contents))
+}
+
+/// Makes a symbolic link, and the folders that lead to it.
+pub fn link(place: &Path, target: impl AsRef<Path>) -> Result<()> {
+    with_parents(place, || symlink(&target, place))
+}
+
+fn with_parents(path: &Path, make: impl Fn() -> io::Result<()>) -> Result<()> {
+    let made = make().or_else(|error| match path.parent() {
+        Some(parent) if error.kind() == io::ErrorKind::NotFound => fs::create_dir_all(parent).and_then(|()| make()),
+        _ => Err(error),
+    });
+    made.with_context(|| format!("make {}", path.display()))
+}

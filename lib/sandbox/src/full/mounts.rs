@@ -1,0 +1,69 @@
+//! Mounting, with errors that name the step.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use nix::fcntl::{OFlag, open};
+use nix::mount::{MsFlags, mount};
+use nix::sys::stat::Mode;
+
+use crate::{files, sys};
+
+const NONE: Option<&str> = None;
+
+/// Shows `source`, and every mount below it, at `target`, which exists.
+pub fn bind(source: &Path, target: &Path) -> Result<()> {
+    mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)
+        .with_context(|| format!("mount {} at {}", source.display(), target.display()))
+}
+
+/// Makes a file or folder at `target` that `source` can be mounted on.
+pub fn make_place(source: &Path, target: &Path) -> Result<()> {
+    if source.is_dir() {
+        fs::create_dir_all(target).with_context(|| format!("make {}", target.display()))
+    } else if target.exists() {
+        Ok(())
+    } else {
+        files::write(target, "")
+    }
+}
+
+pub fn show(source: &Path, target: &Path) -> Result<()> {
+    make_place(source, target)?;
+    bind(source, target)
+}
+
+pub fn show_read_only(source: &Path, target: &Path) -> Result<()> {
+    show(source, target)?;
+    read_only(target)
+}
+
+pub fn read_only(target: &Path) -> Result<()> {
+    sys::make_read_only(target).with_context(|| format!("make {} read-only", target.display()))
+}
+
+/// Mounts a file on `target` itself, even if that is a symbolic link. It needs `/proc`.
+pub fn cover(source: &Path, target: &Path) -> Result<()> {
+    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let place = File::from(open(target, flags, Mode::empty()).with_context(|| format!("open {}", target.display()))?);
+    bind(source, Path::new(&format!("/proc/self/fd/{}", place.as_raw_fd())))
+        .with_context(|| format!("cover {}", target.display()))
+}
+
+/// Mounts a new file system of this kind.
+pub fn fresh(kind: &str, target: &Path, flags: MsFlags, options: &str) -> Result<()> {
+    mount(Some(kind), target, Some(kind), flags | MsFlags::MS_NOSUID, Some(options))
+        .with_context(|| format!("mount {kind} at {}", target.display()))
+}
+
+/// Shows `lower`, topmost first, with writes going to `layer/upper`. No path may hold `,` or `:`.
+pub fn overlay(lower: &[&Path], layer: &Path, target: &Path) -> Result<()> {
+    let (upper, work) = (layer.join("upper"), layer.join("work"));
+    fs::create_dir_all(&upper).and_then(|()| fs::create_dir(&work)).context("make an overlay's folders")?;
+    let lower: Vec<_> = lower.iter().map(|folder| folder.to_string_lossy()).collect();
+    let (lower, upper, work) = (lower.join(":"), upper.display(), work.display());
+    let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
+    fresh("overlay", target, MsFlags::empty(), &options)
+}

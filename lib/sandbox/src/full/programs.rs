@@ -1,0 +1,162 @@
+//! The folders of programs in the view: the system's, with some hidden and some swapped for the shim.
+//!
+//! They are arranged again only when a command wants something other than the last one did.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nix::mount::{MntFlags, MsFlags, umount2};
+use nix::sys::stat::{Mode, SFlag, mknod};
+
+use super::mounts;
+use super::template::{HOST_BINS, VIEW};
+use crate::paths::{BIN, INSTALL_BINS, SHIM, under};
+use crate::{Layout, Program, Programs, files};
+
+/// Where each arrangement keeps its overlays' upper layers.
+const LAYERS: &str = "/layers";
+
+pub struct Bins<'a> {
+    layout: &'a Layout,
+    system: Vec<&'static str>,
+    /// What the last command asked for; none if the folders have changed since.
+    arranged: Option<Programs>,
+    mounted: Vec<PathBuf>,
+}
+
+impl<'a> Bins<'a> {
+    pub fn new(layout: &'a Layout, system: Vec<&'static str>) -> Self {
+        Self { layout, system, arranged: None, mounted: Vec::new() }
+    }
+
+    pub fn arrange(&mut self, extra: &Programs) -> Result<()> {
+        let differs = |(name, program): &(&String, &Program)| self.layout.programs.get(*name) != Some(program);
+        let extra: Programs =
+            extra.iter().filter(differs).map(|(name, program)| (name.clone(), program.clone())).collect();
+        if self.arranged.as_ref() == Some(&extra) {
+            return Ok(());
+        }
+        self.clear()?;
+        let mut programs = self.layout.programs.clone();
+        programs.extend(extra.clone());
+        for folder in self.system.clone() {
+            self.arrange_system(folder, &programs).with_context(|| format!("arrange {folder}"))?;
+        }
+        files::link(&under(VIEW, BIN).join("gate"), SHIM)?;
+        for (name, program) in &programs {
+            let (target, folders) = match program {
+                Program::Shim => (Path::new(SHIM), &INSTALL_BINS[..]),
+                Program::Link(target) => (target.as_path(), &INSTALL_BINS[..1]),
+                Program::Absent => continue,
+            };
+            for folder in folders.iter().chain([&BIN]) {
+                replace(&under(VIEW, folder).join(name), target)?;
+            }
+        }
+        self.arranged = Some(extra);
+        Ok(())
+    }
+
+    /// The running command sees this at once, because it shares these file systems.
+    pub fn add_shim(&mut self, name: &str) -> Result<()> {
+        ensure!(!name.contains('/') && !matches!(name, "" | "." | ".." | "gate"), "{name:?} can't be faked");
+        for folder in INSTALL_BINS.iter().chain(&[BIN, "/usr/bin"]) {
+            let place = under(VIEW, folder).join(name);
+            if fs::read_link(&place).ok().is_none_or(|target| target != Path::new(SHIM)) {
+                self.arranged = None;
+                replace(&place, Path::new(SHIM))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        self.arranged = None;
+        while let Some(place) = self.mounted.pop() {
+            umount2(&place, MntFlags::MNT_DETACH).with_context(|| format!("unmount {}", place.display()))?;
+        }
+        for folder in INSTALL_BINS.iter().chain([&BIN]) {
+            for entry in fs::read_dir(under(VIEW, folder))? {
+                let entry = entry?;
+                if entry.file_type()?.is_symlink() {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+        }
+        fs::create_dir_all(LAYERS)?;
+        mounts::fresh("tmpfs", Path::new(LAYERS), MsFlags::empty(), "mode=755")?;
+        self.mounted.push(LAYERS.into());
+        Ok(())
+    }
+
+    fn arrange_system(&mut self, folder: &str, programs: &Programs) -> Result<()> {
+        let (host, place) = (under(HOST_BINS, folder), under(VIEW, folder));
+        let mut changes = Programs::new();
+        if let Some(only) = &self.layout.only_programs {
+            changes.extend(names_in(&host)?.filter(|name| !only.contains(name)).map(|name| (name, Program::Absent)));
+        }
+        let adds_shims = folder == "/usr/bin";
+        for (name, program) in programs {
+            let there = host.join(name).symlink_metadata().is_ok();
+            if matches!((program, there || adds_shims, there), (Program::Shim, true, _) | (Program::Absent, _, true)) {
+                changes.insert(name.clone(), program.clone());
+            }
+        }
+        if changes.is_empty() && !adds_shims {
+            mounts::bind(&host, &place)?;
+        } else if overlay(&host, &under(LAYERS, folder), &place, &changes).is_err() {
+            // Overlays stack only two deep, and can't lie on a folder that has mounts in it.
+            self.link_each(&host, &place, &changes, programs)?;
+        }
+        self.mounted.push(place);
+        Ok(())
+    }
+
+    /// The real folder goes beside the others in `/usr`, so that its programs still find `../lib`.
+    fn link_each(&mut self, host: &Path, place: &Path, changes: &Programs, programs: &Programs) -> Result<()> {
+        let mut homes = (0..).map(|index| PathBuf::from(format!("/usr/.bin{index}")));
+        let unused =
+            |home: &PathBuf| fs::read_dir(under(VIEW, home)).map_or(true, |mut entries| entries.next().is_none());
+        let home = homes.find(unused).context("no free name")?;
+        mounts::show(host, &under(VIEW, &home))?;
+        self.mounted.push(under(VIEW, &home));
+        mounts::fresh("tmpfs", place, MsFlags::empty(), "mode=755")?;
+        for entry in fs::read_dir(host)? {
+            let entry = entry?;
+            let (name, is_link) = (entry.file_name(), entry.file_type()?.is_symlink());
+            let text = name.to_string_lossy();
+            if !changes.contains_key(text.as_ref()) {
+                let target = if is_link { fs::read_link(entry.path())? } else { home.join(&name) };
+                std::os::unix::fs::symlink(target, place.join(&name))?;
+            } else if !is_link && programs.contains_key(text.as_ref()) {
+                mounts::cover(&under(VIEW, SHIM), &under(VIEW, home.join(&name)))?;
+            }
+        }
+        let mut shims = changes.iter().filter(|(_, program)| **program == Program::Shim);
+        shims.try_for_each(|(name, _)| files::link(&place.join(name), SHIM))
+    }
+}
+
+fn overlay(host: &Path, layer: &Path, place: &Path, changes: &Programs) -> Result<()> {
+    let upper = layer.join("upper");
+    fs::create_dir_all(&upper)?;
+    for (name, program) in changes {
+        match program {
+            Program::Shim => files::link(&upper.join(name), SHIM)?,
+            // A device numbered zero hides the name in the layer below.
+            _ => mknod(&upper.join(name), SFlag::S_IFCHR, Mode::empty(), 0)?,
+        }
+    }
+    mounts::overlay(&[host], layer, place)
+}
+
+fn names_in(folder: &Path) -> Result<impl Iterator<Item = String> + use<>> {
+    let entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
+    Ok(entries.into_iter().map(|entry| entry.file_name().to_string_lossy().into_owned()))
+}
+
+fn replace(place: &Path, target: &Path) -> Result<()> {
+    files::remove(place).with_context(|| format!("remove {}", place.display()))?;
+    files::link(place, target)
+}

@@ -1,0 +1,138 @@
+//! One command's root folder: a fresh tmpfs, furnished from the template.
+//!
+//! HOME and the temp folders are plain folders on it, so they share one size limit and files can be
+//! renamed between them.
+
+use std::fs::{self, Permissions};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::mount::{MsFlags, mount};
+
+use super::template::{self, DEVICES, ROOM, VIEW};
+use super::{Prepared, mounts};
+use crate::paths::{self, under};
+use crate::{Access, Role, Spec, TreeMode, files};
+
+const FOLDERS: [(&str, u32); 13] = [
+    ("/dev", 0o755),
+    ("/dev/pts", 0o755),
+    ("/dev/shm", 0o1777),
+    ("/proc", 0o755),
+    ("/home", 0o755),
+    (paths::HOME, 0o755),
+    (paths::TEMP, 0o1777),
+    ("/var", 0o755),
+    ("/var/tmp", 0o1777),
+    ("/run", 0o755),
+    ("/run/user", 0o755),
+    (paths::RUNTIME, 0o700),
+    (paths::TREE, 0o755),
+];
+/// The sandbox's user owns these, but no ordinary user may write them.
+const LOCKED: [&str; 4] = ["/", "/dev", "/home", "/var"];
+const LINKS: [(&str, &str); 6] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/var/run", "/run"),
+];
+/// What the machine's real root could change or read through `/proc` with no capability at all.
+const ROOTS_OWN: [&str; 6] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi"];
+
+/// Furnishes the root and enters it. Returns the layer that takes the writes to the tree, if there is one.
+pub fn enter(prepared: &Prepared, spec: &Spec) -> Result<Option<OwnedFd>> {
+    let room = Path::new(ROOM);
+    let root = room.join("root");
+    // Toolchains keep large files in the temp folder, so builds get the kernel's default: half of memory.
+    let size = if spec.role == Role::Test { prepared.layout.limits.scratch.to_string() } else { "50%".into() };
+    mounts::fresh("tmpfs", room, MsFlags::MS_NODEV, &format!("mode=755,size={size},nr_inodes=1m"))?;
+    fs::create_dir(&root)?;
+    mounts::bind(&root, &root)?;
+
+    add_folders(&root, prepared)?;
+    add_kernel(&root, prepared, spec)?;
+    let writes = add_tree(&root, spec.tree)?;
+    add_mounts(&root, prepared, spec.role)?;
+    LOCKED.iter().try_for_each(|folder| fs::set_permissions(under(&root, folder), Permissions::from_mode(0o555)))?;
+
+    // Mounting over the old root is much cheaper than a pivot, and leaves only the template beneath.
+    std::env::set_current_dir(&root)?;
+    mount(Some("."), "/", None::<&str>, MsFlags::MS_MOVE, None::<&str>).context("move the new root into place")?;
+    nix::unistd::chroot(".").context("enter the new root")?;
+    Ok(writes)
+}
+
+fn add_folders(root: &Path, prepared: &Prepared) -> Result<()> {
+    for (folder, mode) in FOLDERS {
+        let folder = under(root, folder);
+        fs::create_dir(&folder)?;
+        if mode != 0o755 {
+            fs::set_permissions(&folder, Permissions::from_mode(mode))?;
+        }
+    }
+    LINKS.iter().try_for_each(|(place, target)| files::link(&under(root, place), target))?;
+    for (top, link) in &prepared.template.tops {
+        match link {
+            Some(target) => files::link(&under(root, top), target)?,
+            None => mounts::show_read_only(&under(VIEW, top), &under(root, top))?,
+        }
+    }
+    let home = under(root, paths::HOME);
+    prepared.layout.home_files.iter().try_for_each(|(name, text)| files::write(&home.join(name), text))
+}
+
+fn add_kernel(root: &Path, prepared: &Prepared, spec: &Spec) -> Result<()> {
+    DEVICES.iter().try_for_each(|device| mounts::show_read_only(Path::new(device), &under(root, device)))?;
+    mounts::fresh("devpts", &root.join("dev/pts"), MsFlags::MS_NOEXEC, "newinstance,ptmxmode=666,mode=620")?;
+    let proc = root.join("proc");
+    mounts::fresh("proc", &proc, MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
+    if prepared.users.real_root || (prepared.users.stand_in && spec.role == Role::Toolchain) {
+        let mut parts = ROOTS_OWN.iter().map(|name| proc.join(name)).filter(|part| part.exists());
+        parts.try_for_each(|part| mounts::show_read_only(&part, &part))?;
+    }
+    Ok(())
+}
+
+fn add_tree(root: &Path, mode: TreeMode) -> Result<Option<OwnedFd>> {
+    let (source, place, layer) = (Path::new(template::TREE), under(root, paths::TREE), Path::new(ROOM).join("tree"));
+    match mode {
+        TreeMode::Direct => mounts::bind(source, &place).map(|()| None),
+        TreeMode::Layered if mounts::overlay(&[source], &layer, &place).is_ok() => {
+            Ok(Some(fs::File::open(layer.join("upper"))?.into()))
+        }
+        // Overlays stack only two deep, so a nested gate may be refused one.
+        TreeMode::Layered | TreeMode::Copied => files::copy_tree(source, &place).map(|()| None),
+    }
+}
+
+fn add_mounts(root: &Path, prepared: &Prepared, role: Role) -> Result<()> {
+    for (index, mount) in prepared.layout.mounts.iter().enumerate() {
+        let (source, place) = (template::source(index), under(root, &mount.at));
+        match (&mount.access, role) {
+            (Access::ReadOnly | Access::Shared, _) | (Access::Output, Role::Build) | (_, Role::Toolchain) => {
+                mounts::show(&source, &place)?
+            }
+            (Access::Output, Role::Test) => mounts::show_read_only(&source, &place)?,
+            (Access::Cache { .. }, Role::Test | Role::Build) => add_private_layer(index, &source, &place)?,
+        }
+    }
+    for (place, target) in &prepared.layout.links {
+        if under(root, place).symlink_metadata().is_err() {
+            files::link(&under(root, place), target)?;
+        }
+    }
+    Ok(())
+}
+
+fn add_private_layer(index: usize, source: &Path, place: &Path) -> Result<()> {
+    mounts::make_place(source, place)?;
+    let layer: PathBuf = Path::new(ROOM).join(index.to_string());
+    // Where an overlay is refused, a cache that can only be read is still a cache.
+    mounts::overlay(&[&template::skeleton(index), source], &layer, place)
+        .or_else(|_| mounts::show_read_only(source, place))
+}

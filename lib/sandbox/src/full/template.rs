@@ -1,0 +1,162 @@
+//! The worker's own root folder: everything that a command may be shown, and nothing else of the host.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+
+use super::users::Users;
+use super::{etc, mounts};
+use crate::paths::{self, NOT_SYSTEM, SYSTEM_BINS, SYSTEM_ROOTS, under};
+use crate::{Access, Layout, Network, files};
+
+/// What every command sees, laid out as it will see it.
+pub const VIEW: &str = "/view";
+pub const TREE: &str = "/tree";
+/// The system's folders of programs, as the host has them.
+pub const HOST_BINS: &str = "/bins";
+/// Where a command's scratch space is mounted.
+pub const ROOM: &str = "/room";
+pub const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+pub struct Template {
+    /// The entries at the top of the view, with the target of each that is a link.
+    pub tops: Vec<(PathBuf, Option<PathBuf>)>,
+    /// Those of the system's folders of programs that are no links.
+    pub system_bins: Vec<&'static str>,
+}
+
+/// Where the layout's mount with this index is kept.
+pub fn source(index: usize) -> PathBuf {
+    format!("/mounts/{index}").into()
+}
+
+pub fn skeleton(index: usize) -> PathBuf {
+    format!("/skeletons/{index}").into()
+}
+
+pub fn build(layout: &Layout, users: Users) -> Result<(Template, UnixListener)> {
+    let none = None::<&str>;
+    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).context("make the mounts private")?;
+    let root = layout.scratch.as_path();
+    let view = under(root, VIEW);
+    mounts::fresh("tmpfs", root, MsFlags::empty(), "mode=755")?;
+
+    add_gate(&view, layout, users)?;
+    cover_real_programs(root, &view, layout)?;
+    add_sources(root, layout)?;
+    for mask in layout.masks.iter().filter(|mask| paths::is_system(mask) && mask.is_dir()) {
+        mounts::fresh("tmpfs", mask, MsFlags::empty(), "mode=755")?;
+    }
+    let system_bins = add_system(root, &view)?;
+    etc::build(&view, layout)?;
+    add_kernel(root, &view, layout)?;
+    enter(root)?;
+
+    let view = Path::new(VIEW);
+    let calls = UnixListener::bind(under(view, paths::SOCKET)).context("open the socket for calls")?;
+    fs::set_permissions(under(view, paths::SOCKET), Permissions::from_mode(0o666))?;
+    let mut tops = Vec::new();
+    for entry in fs::read_dir(view)? {
+        let entry = entry?;
+        tops.push((Path::new("/").join(entry.file_name()), fs::read_link(entry.path()).ok()));
+    }
+    // The view is read-only by the time a command's init mounts these.
+    for (index, mount) in layout.mounts.iter().enumerate() {
+        if tops.iter().any(|(top, _)| mount.at.starts_with(top)) {
+            mounts::make_place(&source(index), &under(view, &mount.at))?;
+        }
+    }
+    for (place, target) in layout.links.iter().filter(|(place, _)| tops.iter().any(|(top, _)| place.starts_with(top))) {
+        files::link(&under(view, place), target)?;
+    }
+    Ok((Template { tops, system_bins }, calls))
+}
+
+fn add_gate(view: &Path, layout: &Layout, users: Users) -> Result<()> {
+    let shim = under(view, paths::SHIM);
+    let mode = fs::metadata(&layout.gate).context("find the gate's binary")?.permissions().mode();
+    mounts::make_place(&layout.gate, &shim)?;
+    if users.stand_in && mode & 0o005 != 0o005 {
+        fs::copy(&layout.gate, &shim).context("copy the gate's binary")?;
+        return Ok(fs::set_permissions(&shim, Permissions::from_mode(0o755))?);
+    }
+    mounts::show_read_only(&layout.gate, &shim)
+}
+
+/// This changes only the worker's view of the host, and every later bind mount carries it along.
+fn cover_real_programs(root: &Path, view: &Path, layout: &Layout) -> Result<()> {
+    for (index, cover) in layout.covers.iter().enumerate() {
+        let text_file = root.join(format!("covers/{index}"));
+        let source = match &cover.text {
+            Some(text) => files::write(&text_file, text).map(|()| text_file)?,
+            None => under(view, paths::SHIM),
+        };
+        mounts::cover(&source, &cover.path)?;
+    }
+    Ok(())
+}
+
+fn add_sources(root: &Path, layout: &Layout) -> Result<()> {
+    mounts::show(&layout.tree, &under(root, TREE))?;
+    for (index, mount) in layout.mounts.iter().enumerate() {
+        let place = under(root, source(index));
+        mounts::show(&mount.host, &place)?;
+        match &mount.access {
+            Access::ReadOnly => mounts::read_only(&place)?,
+            Access::Output | Access::Shared => {}
+            Access::Cache { skeleton: host } => mounts::show_read_only(host, &under(root, skeleton(index)))?,
+        }
+    }
+    Ok(())
+}
+
+/// `/usr` is put together from its parts, so that some can be left out and others added.
+fn add_system(root: &Path, view: &Path) -> Result<Vec<&'static str>> {
+    let in_usr = fs::read_dir("/usr").context("list /usr")?.map(|entry| entry.map(|entry| entry.path()));
+    let mut parts = in_usr.collect::<Result<Vec<_>, _>>()?;
+    parts.extend(SYSTEM_ROOTS.iter().filter(|top| **top != "/usr").map(PathBuf::from));
+    let mut system_bins = Vec::new();
+    for part in parts.iter().filter(|part| !NOT_SYSTEM.iter().any(|left_out| part.starts_with(left_out))) {
+        if let Ok(target) = fs::read_link(part) {
+            files::link(&under(view, part), target)?;
+        } else if let Some(bin) = SYSTEM_BINS.into_iter().find(|bin| part == Path::new(bin) && part.is_dir()) {
+            mounts::show_read_only(part, &under(under(root, HOST_BINS), part))?;
+            fs::create_dir_all(under(view, part))?;
+            system_bins.push(bin);
+        } else if part.is_dir() {
+            mounts::show_read_only(part, &under(view, part))?;
+        }
+    }
+    for folder in paths::INSTALL_BINS.into_iter().chain([paths::BIN, "/usr/bin"]) {
+        fs::create_dir_all(under(view, folder))?;
+    }
+    Ok(system_bins)
+}
+
+fn add_kernel(root: &Path, view: &Path, layout: &Layout) -> Result<()> {
+    for device in DEVICES {
+        mounts::show(Path::new(device), &under(root, device))?;
+    }
+    for folder in [under(root, ROOM), root.join("proc"), view.join("sys")] {
+        fs::create_dir(folder)?;
+    }
+    // The kernel lets a command mount its own /proc only while a whole one is in the namespace.
+    mounts::fresh("proc", &root.join("proc"), MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
+    if layout.network != Network::Host {
+        // Containers that mask parts of /sys refuse this. Programs get by with an empty one.
+        let flags = MsFlags::MS_RDONLY | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        drop(mounts::fresh("sysfs", &view.join("sys"), flags, ""));
+    }
+    Ok(())
+}
+
+fn enter(root: &Path) -> Result<()> {
+    std::env::set_current_dir(root)?;
+    nix::unistd::pivot_root(".", ".").context("change the root folder")?;
+    umount2(".", MntFlags::MNT_DETACH).context("let go of the host's files")?;
+    Ok(std::env::set_current_dir("/")?)
+}

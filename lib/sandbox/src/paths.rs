@@ -1,0 +1,43 @@
+//! The fixed names that a command sees, whatever the machine.
+
+use std::path::{Path, PathBuf};
+
+pub const USER: &str = "gate";
+pub const USER_ID: u32 = 1000;
+pub const HOST_NAME: &str = "gate";
+
+pub const TREE: &str = "/src";
+pub const HOME: &str = "/home/gate";
+pub const TEMP: &str = "/tmp";
+pub const RUNTIME: &str = "/run/user/1000";
+/// First on `PATH`: the gate, tripwires, fakes and declared tools.
+pub const BIN: &str = "/gate/bin";
+/// The gate's own binary. Every tripwire and fake is a link to it.
+pub const SHIM: &str = "/gate/shim";
+pub const SOCKET: &str = "/gate/socket";
+pub const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
+
+/// The machine's own folders of programs.
+pub const SYSTEM_BINS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
+/// Where installers put CLIs, besides `/usr/bin`.
+pub const INSTALL_BINS: [&str; 3] = ["/usr/local/bin", "/opt/homebrew/bin", "/usr/local/aws-cli/v2/current/bin"];
+
+pub(crate) const SYSTEM_ROOTS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+/// What people, not packages, fill.
+pub(crate) const NOT_SYSTEM: [&str; 3] = ["/usr/local", "/usr/src", "/usr/home"];
+
+/// Whether a path of the host is visible in every sandbox, under the same name.
+pub fn is_system(path: &Path) -> bool {
+    SYSTEM_ROOTS.iter().any(|root| path.starts_with(root)) && !NOT_SYSTEM.iter().any(|root| path.starts_with(root))
+}
+
+/// The socket that leads to the runner, if this process is in a sandbox. It needs no environment.
+pub fn service_socket() -> Option<PathBuf> {
+    Some(PathBuf::from(SOCKET)).filter(|socket| socket.exists())
+}
+
+/// The absolute `path` as a path below `root`.
+pub(crate) fn under(root: impl AsRef<Path>, path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    root.as_ref().join(path.strip_prefix("/").unwrap_or(path))
+}

@@ -1,0 +1,81 @@
+//! The state that a process inherits, made the same whatever started the gate; and the launch of a command.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
+use nix::sys::signal::SigSet;
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{AccessFlags, Pid, access};
+
+use crate::{Spec, sys};
+
+/// A hard limit can't be raised, so where the operator's is lower, theirs holds.
+const LIMITS: [(Resource, u64, u64); 7] = [
+    (Resource::RLIMIT_NOFILE, 16384, 16384),
+    (Resource::RLIMIT_STACK, 8 << 20, RLIM_INFINITY),
+    (Resource::RLIMIT_CORE, 0, 0),
+    (Resource::RLIMIT_FSIZE, RLIM_INFINITY, RLIM_INFINITY),
+    (Resource::RLIMIT_DATA, RLIM_INFINITY, RLIM_INFINITY),
+    (Resource::RLIMIT_AS, RLIM_INFINITY, RLIM_INFINITY),
+    (Resource::RLIMIT_CPU, RLIM_INFINITY, RLIM_INFINITY),
+];
+
+/// What the runner itself needs: files that the sandbox can read, children it can wait for, and descriptors.
+pub fn pin_runner_state() -> Result<()> {
+    umask(Mode::from_bits_truncate(0o022));
+    sys::restore_default_signal(libc::SIGCHLD);
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    limit(Resource::RLIMIT_NOFILE, soft.max(10240), hard)
+}
+
+pub fn pin_state() -> Result<()> {
+    umask(Mode::from_bits_truncate(0o022));
+    // SIGPIPE stays ignored here, and the standard library restores it in each child.
+    (1..=64).filter(|signal| *signal != libc::SIGPIPE).for_each(sys::restore_default_signal);
+    SigSet::empty().thread_set_mask()?;
+    LIMITS.into_iter().try_for_each(|(resource, soft, hard)| limit(resource, soft, hard))
+}
+
+pub fn limit(resource: Resource, soft: u64, hard: u64) -> Result<()> {
+    let (_, most) = getrlimit(resource)?;
+    setrlimit(resource, soft.min(most), hard.min(most)).with_context(|| format!("set {resource:?}"))
+}
+
+/// Starts the command. If it can't start, this says why on its standard error and gives a shell's exit code.
+pub fn launch(spec: &Spec, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Result<Pid, i32>> {
+    let (stdout, stderr) = if spec.terminal { (stdin.try_clone()?, stdin.try_clone()?) } else { (stdout, stderr) };
+    let mut complaints = File::from(stderr.try_clone()?);
+    let (name, args) = spec.argv.split_first().context("the command is empty")?;
+    if let Err(error) = std::env::set_current_dir(&spec.cwd) {
+        writeln!(complaints, "gate: {}: {error}", spec.cwd.display())?;
+        return Ok(Err(126));
+    }
+    let spawned = find(name, spec).and_then(|program| {
+        let mut command = Command::new(program);
+        command.arg0(name).args(args).env_clear().envs(&spec.env).stdin(stdin).stdout(stdout).stderr(stderr).spawn()
+    });
+    match spawned {
+        Ok(child) => Ok(Ok(Pid::from_raw(child.id().try_into()?))),
+        Err(error) => {
+            writeln!(complaints, "gate: {}: {error}", name.display())?;
+            Ok(Err(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
+        }
+    }
+}
+
+fn find(name: &OsStr, spec: &Spec) -> io::Result<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Ok(name.into());
+    }
+    let folders = spec.env.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
+    let mut candidates = folders.map(|folder| Path::new(".").join(folder).join(name));
+    let found = candidates.find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
+    found.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "command not found"))
+}

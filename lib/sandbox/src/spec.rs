@@ -1,0 +1,141 @@
+//! One command: what to run, who answers its calls, and how it ended.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Programs;
+
+/// Paths here are the ones in [`paths`](crate::paths) and each mount's `at`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spec {
+    /// The program is looked up on the `PATH` in `env`.
+    pub argv: Vec<OsString>,
+    /// The whole environment.
+    pub env: BTreeMap<OsString, OsString>,
+    pub cwd: PathBuf,
+    pub timeout: Option<Duration>,
+    /// At the timeout, send SIGQUIT first, so that the command can say where it was.
+    pub dumps_on_quit: bool,
+    pub role: Role,
+    pub tree: TreeMode,
+    /// On top of the layout's.
+    pub programs: Programs,
+    /// Listeners that lead to [`Services::web`], besides the usual two.
+    pub ports: Vec<SocketAddr>,
+    /// Standard input is a terminal, and output goes there too.
+    pub terminal: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// Writes nothing that lasts.
+    #[default]
+    Test,
+    /// Writes the output mounts.
+    Build,
+    /// Runs none of the project's code, so it may also write the operator's caches.
+    Toolchain,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TreeMode {
+    /// A private layer on the tree.
+    #[default]
+    Layered,
+    /// A private copy, on one mount with the temp folder and HOME.
+    Copied,
+    /// The layout's folder itself: writes last.
+    Direct,
+}
+
+pub struct Io<'a> {
+    /// Empty if none.
+    pub stdin: Option<OwnedFd>,
+    pub stdout: &'a mut dyn Write,
+    /// Joins `stdout` if none.
+    pub stderr: Option<&'a mut dyn Write>,
+    /// The command is ended when this becomes readable.
+    pub cancel: BorrowedFd<'a>,
+}
+
+/// Answers what a command asks of the world. Each connection is served on its own thread.
+pub trait Services: Sync {
+    fn call(&self, stream: UnixStream, changes: &dyn Changes);
+    fn web(&self, stream: TcpStream);
+    fn dns(&self, query: &[u8]) -> Option<Vec<u8>>;
+    /// Every process has ended, so nothing should keep a connection waiting.
+    fn close(&self);
+}
+
+/// What a service may add to the sandbox of a running command.
+pub trait Changes {
+    fn add_shim(&self, name: &str) -> io::Result<()>;
+    fn open_port(&self, address: SocketAddr) -> io::Result<()>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Exit {
+    pub end: End,
+    pub elapsed: Duration,
+    pub traces: Traces,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    /// It printed more than the limit.
+    Flooded,
+    Cancelled,
+}
+
+/// What a command tried, and left behind.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Traces {
+    pub blocked: Vec<Blocked>,
+    /// Attempts past the limit on how many are stored.
+    pub more_blocked: u64,
+    /// The command lines of processes that were still running.
+    pub leftovers: Vec<String>,
+    /// Paths in the tree that it wrote or removed.
+    pub written: Vec<String>,
+    pub scratch_full: bool,
+}
+
+impl Traces {
+    const MOST_BLOCKED: usize = 100;
+
+    pub(crate) fn block(&mut self, kind: BlockedKind, target: String) {
+        if let Some(seen) = self.blocked.iter_mut().find(|seen| seen.kind == kind && seen.target == target) {
+            seen.count += 1;
+        } else if self.blocked.len() < Self::MOST_BLOCKED {
+            self.blocked.push(Blocked { kind, target, count: 1 });
+        } else {
+            self.more_blocked += 1;
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blocked {
+    pub kind: BlockedKind,
+    pub target: String,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BlockedKind {
+    /// `ADDRESS:PORT`.
+    Network,
+    /// One of the host's unix sockets.
+    Socket,
+}

@@ -1,0 +1,172 @@
+//! Attends to one running command: its output, its calls, its packets and its deadline.
+//!
+//! Once the worker says that every process has ended, each door is read until it is empty. So
+//! nothing that a command sent is lost, or put on the next command.
+
+mod doors;
+mod sink;
+
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result};
+use nix::poll::PollTimeout;
+
+pub use doors::Doors;
+pub use sink::{OWN_IPV4, OWN_IPV6};
+
+use crate::channel::{Channel, readable};
+use crate::protocol::{Answer, Change, Ended, Order};
+use crate::{Changes, End, Exit, Io, Services, Spec, Traces};
+
+/// How long a command gets to print its stacks after SIGQUIT.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub struct Watch<'a> {
+    doors: &'a Doors,
+    main: &'a Channel,
+    side: &'a Mutex<Channel>,
+    services: &'a dyn Services,
+    output_limit: u64,
+    /// Listeners that last for this command only.
+    ports: Mutex<Vec<(SocketAddr, Arc<TcpListener>)>>,
+    /// Written to when `ports` grows.
+    wake: (PipeReader, PipeWriter),
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(
+        doors: &'a Doors,
+        main: &'a Channel,
+        side: &'a Mutex<Channel>,
+        services: &'a dyn Services,
+        output_limit: u64,
+    ) -> Result<Self> {
+        Ok(Self { doors, main, side, services, output_limit, ports: Mutex::default(), wake: io::pipe()? })
+    }
+
+    pub fn open_ports(&self, addresses: &[SocketAddr]) -> Result<()> {
+        addresses.iter().try_for_each(|address| self.open_port(*address).context("open a port for an HTTP fake"))
+    }
+
+    pub fn until_the_end(&self, spec: &Spec, pipes: Vec<File>, io: Io) -> Result<Exit> {
+        thread::scope(|scope| {
+            let exit = self.attend(scope, spec, pipes, io);
+            if exit.is_err() {
+                // The serving threads end only when the command's processes do. A dead worker has none.
+                drop(self.main.send(&Order::Kill, &[]));
+            }
+            self.services.close();
+            exit
+        })
+    }
+
+    fn attend<'s>(&'s self, scope: &'s Scope<'s, '_>, spec: &Spec, pipes: Vec<File>, io: Io) -> Result<Exit> {
+        let started = Instant::now();
+        let mut deadline = spec.timeout.map(|timeout| started + timeout);
+        let sinks = [Some(io.stdout), io.stderr.map(|stderr| stderr as &mut dyn Write)];
+        let mut outputs: Vec<_> = pipes.into_iter().zip(sinks.into_iter().flatten()).collect();
+        let mut printed = 0;
+        let mut packets = Traces::default();
+        let mut cut_short = None;
+        let mut ended = None;
+        loop {
+            let ports: Vec<_> = lock(&self.ports).iter().map(|(_, listener)| Arc::clone(listener)).collect();
+            let mut watched = self.doors.descriptors(&ports);
+            let first_output = watched.len();
+            watched.extend(outputs.iter().map(|(pipe, _)| pipe.as_fd()));
+            let first_control = watched.len();
+            if ended.is_none() {
+                watched.extend([self.main.as_fd(), self.wake.0.as_fd()]);
+                watched.extend(cut_short.is_none().then_some(io.cancel));
+            }
+            let ready = readable(&watched, if ended.is_some() { PollTimeout::ZERO } else { until(deadline) })?;
+            if let Some((end, mut traces, elapsed)) = ended.take_if(|_| !ready.contains(&true)) {
+                let Traces { blocked, more_blocked, .. } = &mut traces;
+                blocked.append(&mut packets.blocked);
+                *more_blocked += packets.more_blocked;
+                return Ok(Exit { end: cut_short.unwrap_or(end), elapsed, traces });
+            }
+
+            self.doors.serve(&ready[..first_output], &ports, scope, self.services, self, &mut packets)?;
+            for index in (0..outputs.len()).rev().filter(|index| ready[first_output + index]) {
+                let (pipe, sink) = &mut outputs[index];
+                match relay(pipe, *sink)? {
+                    0 => drop(outputs.remove(index)),
+                    bytes => printed += bytes,
+                }
+            }
+            let control = |index| ready.get(first_control + index).copied().unwrap_or(false);
+            if control(1) {
+                (&self.wake.0).read_exact(&mut [0])?;
+            }
+            if control(0) {
+                let (end, traces) = self.main.receive::<Ended>()?.0.map_err(Error::msg)?;
+                ended = Some((end, traces, started.elapsed()));
+                deadline = None;
+            }
+
+            let late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            let reasons = [(control(2), End::Cancelled), (printed > self.output_limit, End::Flooded)];
+            let reason = reasons.into_iter().find(|(holds, _)| *holds && cut_short.is_none());
+            if let Some(reason) = reason.map(|(_, reason)| reason).or(late.then_some(End::TimedOut)) {
+                let gently = reason == End::TimedOut && spec.dumps_on_quit && cut_short.is_none();
+                self.main.send(if gently { &Order::Quit } else { &Order::Kill }, &[])?;
+                deadline = gently.then(|| Instant::now() + GRACE);
+                cut_short.get_or_insert(reason);
+            }
+        }
+    }
+
+    fn ask(&self, change: &Change) -> io::Result<Vec<std::os::fd::OwnedFd>> {
+        let side = lock(self.side);
+        side.send(change, &[]).map_err(io::Error::other)?;
+        let (answer, descriptors) = side.receive::<Answer<()>>().map_err(io::Error::other)?;
+        answer.map(|()| descriptors).map_err(io::Error::other)
+    }
+}
+
+impl Changes for Watch<'_> {
+    fn add_shim(&self, name: &str) -> io::Result<()> {
+        self.ask(&Change::AddShim(name.into())).map(drop)
+    }
+
+    fn open_port(&self, address: SocketAddr) -> io::Result<()> {
+        let mut ports = lock(&self.ports);
+        if self.doors.serves(address) || ports.iter().any(|(open, _)| *open == address) {
+            return Ok(());
+        }
+        for listener in self.ask(&Change::OpenPort(address))?.into_iter().map(TcpListener::from) {
+            listener.set_nonblocking(true)?;
+            ports.push((address, Arc::new(listener)));
+        }
+        (&self.wake.1).write_all(&[0])
+    }
+}
+
+/// Copies one read. Zero means that the pipe is done with, because either end has closed.
+fn relay(pipe: &mut File, sink: &mut dyn Write) -> Result<u64> {
+    let mut buffer = [0; 16 << 10];
+    let read = pipe.read(&mut buffer).context("read the command's output")?;
+    match sink.write_all(&buffer[..read]).and_then(|()| sink.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(0),
+        written => written.map(|()| read as u64).context("pass the command's output on"),
+    }
+}
+
+fn until(deadline: Option<Instant>) -> PollTimeout {
+    deadline.map_or(PollTimeout::NONE, |deadline| {
+        let left = deadline.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
+        PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)
+    })
+}
+
+/// A panic on a serving thread ends the whole watch, so a poisoned lock guards nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
