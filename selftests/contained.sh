@@ -7,6 +7,7 @@
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd -P)
 
+[[ -z ${GATE_CONTAINED:-} ]] || exec "$@"
 if [[ ${1:-} != --inside ]]; then
     mkdir -p "$repo/.tools"
     as_self=()
@@ -35,7 +36,7 @@ operator_path=$PATH
 PATH=/usr/bin:/usr/sbin:/bin:/sbin:$PATH
 ip link set lo up
 
-IFS=: read -ra writable <<<"$repo${CONTAINED_WRITABLE:+:$CONTAINED_WRITABLE}"
+IFS=: read -ra writable <<<"$repo:$(realpath "$repo/.tools")${CONTAINED_WRITABLE:+:$CONTAINED_WRITABLE}"
 held=()
 for folder in "${writable[@]}"; do
     exec {fd}<"$folder"

@@ -1,1 +1,24 @@
+//! End-to-end tests, by feature. They run the real binary with real toolchains, inside `contained.sh`.
 
+mod support;
+
+mod features {
+    mod adoption;
+    mod cargo;
+    mod cli;
+    mod config;
+    mod fakes;
+    mod faults;
+    mod ginkgo;
+    mod go;
+    mod isolation;
+    mod levels;
+    mod plan;
+    mod pytest;
+    mod records;
+    mod reports;
+    mod sandbox;
+    mod stages;
+    mod tree;
+    mod triage;
+}

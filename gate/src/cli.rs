@@ -48,6 +48,10 @@ pub enum Command {
         /// Its name or id
         test: Option<Glob>,
     },
+    /// Prove the verdict on a poisoned tree and a hostile host
+    Isolation(Isolation),
+    /// Run a test-plan.yaml against a throwaway copy of a target
+    Plan(Plan),
     /// Script and inspect fakes, from inside a test
     #[command(subcommand)]
     Fake(Fake),
@@ -58,6 +62,50 @@ pub enum Command {
         #[arg(required = true, value_name = "REPORT")]
         reports: Vec<PathBuf>,
     },
+    /// Run the tests once, and write a first gate.toml
+    Init,
+    /// Empty the gate's cache, apart from what running gates are using
+    Clean,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+    /// Print the JSON Schema of gate.toml or of a report
+    Schema { of: Schema },
+}
+
+#[derive(Args)]
+pub struct Isolation {
+    #[command(flatten)]
+    pub filters: Filters,
+    /// Try only this poison; give it again for more
+    #[arg(long = "poison", value_name = "NAME")]
+    pub poisons: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    pub file: PathBuf,
+    /// A substring or glob of a case's name
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<Glob>,
+    /// What to run it against [default: the plan's own targets, or else this repository]
+    #[arg(long, value_name = "DIR|MODULE@VERSION")]
+    pub target: Option<String>,
+    /// Print the cases, and what the gate can't check, and run nothing
+    #[arg(long)]
+    pub list: bool,
+    /// Keep the workspace of a failed case, to look at
+    #[arg(long)]
+    pub keep: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+pub enum Schema {
+    Config,
+    Report,
+    Isolation,
+    Records,
 }
 
 #[derive(Args, Default)]

@@ -1,5 +1,5 @@
-//! One binary with three roles: the command line, a sandbox's worker, and the shim behind every
-//! tripwire and fake.
+//! One binary with four roles: the command line, a sandbox's worker, the made-up host of the
+//! isolation proof, and the shim behind every tripwire and fake.
 
 mod cli;
 mod commands;
@@ -25,6 +25,9 @@ fn main() -> ExitCode {
     if args.get(1).is_some_and(|flag| flag == gate_sandbox::WORKER_FLAG) {
         // The runner hears of the trouble over its channel, or by the channel's closing.
         return gate_sandbox::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if args.get(1).is_some_and(|flag| flag == gate_poison::HOST_FLAG) {
+        return gate_poison::serve(&args[2..]);
     }
     commands::dispatch(clap::Parser::parse_from(args))
 }

@@ -1,8 +1,13 @@
 //! One module for each command, and what they all start from.
 
+mod clean;
+mod describe;
 mod exec;
 mod fake;
+mod init;
+mod isolation;
 mod merge;
+mod plan;
 mod pty;
 mod records;
 mod run;
@@ -62,6 +67,13 @@ fn start(Cli { command, filters, records, flags }: Cli) -> Result<u8> {
         Command::List(filters) => run::list(&invocation, filters.filters),
         Command::Exec { argv } => exec::exec(&invocation, argv),
         Command::Shell { test } => exec::shell(&invocation, test),
+        Command::Isolation(asked) => isolation::run(&invocation, asked),
+        Command::Plan(asked) => plan::run(&invocation, asked),
+        Command::Init => init::run(&invocation),
+        Command::Clean => clean::run(&invocation),
+        Command::Completions { shell } => describe::completions(shell),
+        Command::Man => describe::man(),
+        Command::Schema { of } => describe::schema(of),
         Command::Records => records::run(&invocation),
         Command::Merge { reports } => merge::run(&invocation, &reports),
         Command::Fake(_) => unreachable!("it needs none of this, so `dispatch` runs it"),

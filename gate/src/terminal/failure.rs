@@ -1,5 +1,7 @@
 //! One red test: where it failed, what it printed, what it tried to reach, and what to do about it.
 
+use std::collections::BTreeSet;
+
 use gate_formats::{one_line, printable};
 use gate_report::{Leak, LeakKind, Note, NoteKind, TestResult};
 
@@ -37,6 +39,12 @@ pub fn details(style: Style, test: &TestResult) -> String {
         }
     }
     lines.extend(findings(style, test).iter().flat_map(|finding| finding.lines()).map(|line| format!("  {line}")));
+    let known: BTreeSet<_> = test.leaks.iter().take(LEAKS_SHOWN).map(Leak::as_known).collect();
+    let excuse = format!("match = {:?} and known = {:?}", test.id, Vec::from_iter(&known));
+    lines.extend(
+        (!known.is_empty())
+            .then(|| format!("  To accept that for now, add an [[override]] with {}", printable(&excuse))),
+    );
     lines.extend(test.triage.zip(test.evidence.as_ref()).map(|(triage, evidence)| {
         format!("  {} {triage}: {}", style.faint("triage:"), one_line(evidence, WIDEST_LINE))
     }));
@@ -79,10 +87,5 @@ fn describe(style: Style, test: &TestResult, leak: &Leak) -> String {
         _ => "\n  It was blocked. Point the code at a server on loopback, or at a name that an [[http]] rule answers.",
     };
     text.extend(leak.rule.iter().flat_map(|rule| rule.lines()).map(|line| format!("\n    {}", printable(line))));
-    let excuse = format!("known = [{:?}]", leak.as_known());
-    text + &format!(
-        "\n  To accept it for now, add an [[override]] with match = {:?} and {}",
-        test.id,
-        printable(&excuse)
-    )
+    text
 }

@@ -1,14 +1,14 @@
 //! The state that a process inherits, made the same whatever started the gate; and the launch of a command.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
@@ -37,8 +37,6 @@ pub fn pin_runner_state() -> Result<()> {
 
 pub fn pin_state() -> Result<()> {
     umask(Mode::from_bits_truncate(0o022));
-    // SIGPIPE stays ignored here, and the standard library restores it in each child.
-    (1..=64).filter(|signal| *signal != libc::SIGPIPE).for_each(sys::restore_default_signal);
     SigSet::empty().thread_set_mask()?;
     LIMITS.into_iter().try_for_each(|(resource, soft, hard)| limit(resource, soft, hard))
 }
@@ -52,22 +50,30 @@ pub fn limit(resource: Resource, soft: u64, hard: u64) -> Result<()> {
 pub fn launch(spec: &Spec, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Result<Pid, i32>> {
     let (stdout, stderr) = if spec.terminal { (stdin.try_clone()?, stdin.try_clone()?) } else { (stdout, stderr) };
     let mut complaints = File::from(stderr.try_clone()?);
-    let (name, args) = spec.argv.split_first().context("the command is empty")?;
+    let name = spec.argv.first().context("the command is empty")?;
     if let Err(error) = std::env::set_current_dir(&spec.cwd) {
         writeln!(complaints, "gate: {}: {error}", spec.cwd.display())?;
         return Ok(Err(126));
     }
-    let spawned = find(name, spec).and_then(|program| {
-        let mut command = Command::new(program);
-        command.arg0(name).args(args).env_clear().envs(&spec.env).stdin(stdin).stdout(stdout).stderr(stderr).spawn()
-    });
-    match spawned {
-        Ok(child) => Ok(Ok(Pid::from_raw(child.id().try_into()?))),
+    match find(name, spec).and_then(|program| spawn(&program, spec, [&stdin, &stdout, &stderr])) {
+        Ok(child) => Ok(Ok(child)),
         Err(error) => {
             writeln!(complaints, "gate: {}: {error}", name.display())?;
             Ok(Err(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
         }
     }
+}
+
+/// The standard library's spawn would leave glibc's two private signals ignored in the child.
+fn spawn(program: &Path, spec: &Spec, streams: [&OwnedFd; 3]) -> io::Result<Pid> {
+    let mut attributes = PosixSpawnAttr::init()?;
+    attributes.set_sigdefault(&sys::every_signal())?;
+    attributes.set_flags(PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
+    let mut actions = PosixSpawnFileActions::init()?;
+    streams.iter().zip(0..).try_for_each(|(stream, number)| actions.add_dup2(stream.as_raw_fd(), number))?;
+    let argv = spec.argv.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+    let pairs = spec.env.iter().map(|(name, value)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'=')));
+    Ok(posix_spawn(program, &actions, &attributes, &argv, &pairs.collect::<Result<Vec<_>, _>>()?)?)
 }
 
 fn find(name: &OsStr, spec: &Spec) -> io::Result<PathBuf> {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
+use nix::sys::signal::SigSet;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::unistd::Pid;
 use nix::{NixPath, Result};
@@ -41,6 +42,16 @@ pub fn close_inherited_descriptors() -> std::io::Result<()> {
 pub fn restore_default_signal(signal: i32) {
     // SAFETY: no handler is installed. A signal that can't be changed fails, and has its default anyway.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// Unlike `SigSet::all`, it has the signals that the C library keeps for itself.
+pub fn every_signal() -> SigSet {
+    // SAFETY: a signal set is an array of bits, so any bytes of its size are one.
+    unsafe {
+        SigSet::from_sigset_t_unchecked(std::mem::transmute::<[u8; size_of::<libc::sigset_t>()], libc::sigset_t>(
+            [0xFF; _],
+        ))
+    }
 }
 
 /// Like `fork`, into new namespaces. The child gets `None`. Only a process with one thread may call it.

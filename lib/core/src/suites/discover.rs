@@ -7,12 +7,12 @@ use anyhow::{Result, anyhow};
 use gate_config::{ConfigError, Located, Scope, SuiteKind};
 use gate_sandbox::{Access, Mount};
 
-use super::{Case, Flavor, Listing, OUT, Ran, Suite, command, go};
+use super::{Case, Flavor, Listing, OUT, Ran, Suite, cargo, command, go, plan, pytest};
 use crate::Interrupted;
 use crate::world::{Command, Desk, Equipment, Setting, Workspace, find_compiler};
 
 /// The kinds that are found with no configuration.
-const FOUND_BY_FILES: [SuiteKind; 1] = [SuiteKind::Go];
+const FOUND_BY_FILES: [SuiteKind; 3] = [SuiteKind::Go, SuiteKind::Cargo, SuiteKind::Pytest];
 
 pub struct Discovered {
     pub suites: Vec<Found>,
@@ -92,7 +92,9 @@ fn make(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
     match request.config.kind {
         SuiteKind::Go => go::suites(request),
         SuiteKind::Command => command::suites(request),
-        kind => Err(request.error(format!("this build has no suites of kind \"{}\"", kind.as_str()))),
+        SuiteKind::Cargo => cargo::suites(request),
+        SuiteKind::Pytest => pytest::suites(request),
+        SuiteKind::Plan => plan::suites(request),
     }
 }
 

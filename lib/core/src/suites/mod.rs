@@ -1,8 +1,11 @@
 //! Languages. Each knows how to list, build and run its tests, and how to read what they say.
 
+mod cargo;
 mod command;
 mod discover;
 pub mod go;
+pub mod plan;
+mod pytest;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

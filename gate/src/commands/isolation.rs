@@ -1,0 +1,3 @@
+pub fn run(_: &super::Invocation, _: crate::cli::Isolation) -> anyhow::Result<u8> {
+    Err(gate_core::usage("this build lacks that command"))
+}
