@@ -101,7 +101,10 @@ impl Toolchains {
             equipment.home_files.push((".config/go/telemetry/mode".into(), "off".into()));
         }
         if modules.iter().any(|module| module.has_dependencies) && !equipment.env.contains_key("GOMODCACHE") {
-            share_module_cache(&usable(&env.gomodcache, workspace, "go-mod")?, workspace, equipment)?;
+            // Modules that are already there serve even where the cache can't be written.
+            let filled = env.gomodcache.canonicalize().ok().filter(|cache| cache.join("cache/download").is_dir());
+            let cache = filled.map_or_else(|| usable(&env.gomodcache, workspace, "go-mod"), Ok)?;
+            share_module_cache(&cache, workspace, equipment)?;
         }
         let written = std::fs::read_to_string(&env.goenv).unwrap_or_default();
         let written = written.lines().find_map(|line| line.strip_prefix("GOTOOLCHAIN="));
