@@ -21,5 +21,5 @@ pub use full::stand_in_owner;
 pub use handle::Sandbox;
 pub use layout::{Access, Cover, Layout, Limits, Mount, Network, Program, Programs};
 pub use process::pin_runner_state;
-pub use spec::{Blocked, BlockedKind, Changes, End, Exit, Io, Role, Services, Spec, Traces, TreeMode};
+pub use spec::{Blocked, BlockedKind, Changes, End, Exit, Forking, Io, Role, Services, Spec, Traces, TreeMode};
 pub use worker::{WORKER_FLAG, serve};

@@ -32,6 +32,19 @@ pub struct Spec {
     pub ports: Vec<SocketAddr>,
     /// Standard input is a terminal, and output goes there too.
     pub terminal: bool,
+    pub forking: Forking,
+}
+
+/// Saves a slow start: one command starts once and stays, and later ones are copies of it, each in a
+/// fresh sandbox. Only the `full` level offers it. A server is known by its number, `env`, `cwd` and `programs`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Forking {
+    #[default]
+    No,
+    /// The command ends with 0 as soon as it is ready to be forked, and stays in this worker.
+    Serve(u64),
+    /// That server forks, and its copy does what `argv` would.
+    From(u64),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +122,8 @@ pub struct Traces {
     /// Paths in the tree that it wrote or removed.
     pub written: Vec<String>,
     pub scratch_full: bool,
+    /// The server can't be forked; or there was none to fork, and nothing ran.
+    pub no_server: bool,
 }
 
 impl Traces {

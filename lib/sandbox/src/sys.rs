@@ -102,10 +102,22 @@ pub fn detach_capabilities_from_users() -> Result<()> {
 }
 
 pub fn drop_capabilities() -> Result<()> {
+    keep_capabilities(&[])
+}
+
+/// Drops all but these, which are below 32, and lets the next program inherit them.
+#[cfg(target_os = "linux")]
+pub fn keep_capabilities(kept: &[u8]) -> Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
-    let (mut header, none) = ([VERSION_3, 0], [0u32; 6]);
+    let bits = kept.iter().fold(0u32, |bits, capability| bits | 1 << capability);
+    let (mut header, sets) = ([VERSION_3, 0], [bits, bits, bits, 0, 0, 0]);
     // SAFETY: version 3 takes a header of two words and two sets of three, which these are.
-    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), none.as_ptr()) }).map(drop)
+    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })?;
+    kept.iter().try_for_each(|capability| {
+        let (raise, capability) = (libc::PR_CAP_AMBIENT_RAISE as usize, usize::from(*capability));
+        // SAFETY: it takes no pointer.
+        Errno::result(unsafe { libc::prctl(libc::PR_CAP_AMBIENT, raise, capability, 0usize, 0usize) }).map(drop)
+    })
 }
 
 /// Swaps the operator's kernel keyring, which can hold credentials, for an empty one.

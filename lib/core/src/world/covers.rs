@@ -16,7 +16,8 @@ const SDK_BINS: [&str; 5] = [
 ];
 /// What `python -m` runs, and the tripwire that stands for it.
 const PYTHON_MODULES: [(&str, &str); 3] = [("awscli", "aws"), ("azure/cli", "az"), ("oci_cli", "oci")];
-const PYTHON_PACKAGES: [&str; 4] = [
+const PYTHON_PACKAGES: [&str; 5] = [
+    "",
     "lib/python*/site-packages",
     "lib/python*/dist-packages",
     "python*/site-packages",

@@ -6,13 +6,16 @@ use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gate_fakes::{Findings, Provider, Rules, Session};
 use gate_report::{Leak, LeakKind};
-use gate_sandbox::{BlockedKind, Changes, End, Exit, Io, Program, Role, Sandbox, Services, Spec, TreeMode, paths};
+use gate_sandbox::{
+    BlockedKind, Changes, End, Exit, Forking, Io, Program, Role, Sandbox, Services, Spec, TreeMode, paths,
+};
 
 use super::{Clipped, World};
 use crate::Interrupted;
@@ -67,6 +70,7 @@ pub struct Setting {
     pub role: Role,
     pub tree: TreeMode,
     pub terminal: bool,
+    pub forking: Forking,
 }
 
 /// One run of one command.
@@ -134,16 +138,17 @@ impl<'a> Desk<'a> {
             programs: faked.chain(setting.absent.iter().map(|name| (name.clone(), Program::Absent))).collect(),
             ports: setting.rules.ports(),
             terminal: setting.terminal,
+            forking: setting.forking,
         };
         let ids: Vec<_> = setting.ids.iter().map(String::as_str).collect();
-        let fakes = Fakes(Session::new(setting.rules.clone(), &ids, Arc::clone(&world.authority)));
+        let fakes = Fakes(Session::new(setting.rules.clone(), &ids, Arc::clone(&world.authority)), false.into());
         let mut sandbox = match self.sandbox.take() {
             Some(sandbox) => sandbox,
             None => Sandbox::start(world.level, &world.layout).context("start a sandbox")?,
         };
         let cancel = world.workspace.context.cancel.as_fd();
         // After an error the worker is dropped, and the next command gets a new one.
-        let exit = sandbox.run(
+        let mut exit = sandbox.run(
             &spec,
             Io { stdin, stdout: &mut *stdout, stderr: stderr.map(|stderr| stderr as _), cancel },
             &fakes,
@@ -152,6 +157,8 @@ impl<'a> Desk<'a> {
         if exit.end == End::Cancelled {
             return Err(Interrupted.into());
         }
+        // What a server did to its fakes, its copies would not have done to theirs.
+        exit.traces.no_server |= matches!(spec.forking, Forking::Serve(_)) && fakes.1.into_inner();
         let mut findings = fakes.0.finish();
         findings.more_leaks += exit.traces.more_blocked;
         findings.leaks.extend(exit.traces.blocked.iter().map(|blocked| {
@@ -171,15 +178,17 @@ impl Drop for Desk<'_> {
     }
 }
 
-/// Joins the sandbox to the fakes, which know nothing of each other.
-struct Fakes(Session);
+/// Joins the sandbox to the fakes, which know nothing of each other. The flag says that they were used.
+struct Fakes(Session, AtomicBool);
 
 impl Services for Fakes {
     fn call(&self, stream: UnixStream, changes: &dyn Changes) {
+        self.1.store(true, Ordering::Relaxed);
         self.0.serve_call(stream, &Provided(changes));
     }
 
     fn web(&self, stream: TcpStream) {
+        self.1.store(true, Ordering::Relaxed);
         self.0.serve_web(stream);
     }
 
