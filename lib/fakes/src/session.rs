@@ -66,7 +66,14 @@ impl Session {
 
     /// Serves HTTP/1.1, plain or in TLS, directly or as a proxy, until the client hangs up.
     pub fn serve_web(&self, stream: TcpStream) {
-        web::serve(self, stream);
+        // macOS forgets the address of a connection that was reset.
+        let dialled = stream.local_addr().ok();
+        web::serve(self, stream, dialled);
+    }
+
+    /// The same, for a client that asked for `dialled` and was led to another address.
+    pub fn serve_web_as(&self, stream: TcpStream, dialled: SocketAddr) {
+        web::serve(self, stream, Some(dialled));
     }
 
     /// One DNS message, with no TCP length prefix. None if it deserves no reply.

@@ -40,6 +40,8 @@ pub type Ready = Answer<Vec<Door>>;
 pub enum Door {
     Calls,
     Web,
+    /// Connections to this address are led here.
+    WebAs(SocketAddr),
     DnsDatagrams,
     DnsStreams,
     /// Every packet that leaves loopback.

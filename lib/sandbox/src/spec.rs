@@ -82,7 +82,8 @@ pub struct Io<'a> {
 /// Answers what a command asks of the world. Each connection is served on its own thread.
 pub trait Services: Sync {
     fn call(&self, stream: UnixStream, changes: &dyn Changes);
-    fn web(&self, stream: TcpStream);
+    /// `dialled` is the address that the command asked for, which below `full` is not the stream's own.
+    fn web(&self, stream: TcpStream, dialled: SocketAddr);
     fn dns(&self, query: &[u8]) -> Option<Vec<u8>>;
     /// Every process has ended, so nothing should keep a connection waiting.
     fn close(&self);
@@ -153,4 +154,6 @@ pub enum BlockedKind {
     Network,
     /// One of the host's unix sockets.
     Socket,
+    /// The command line of a real CLI that it tried to run by its path.
+    Exec,
 }

@@ -165,6 +165,7 @@ impl<'a> Desk<'a> {
             let kind = match blocked.kind {
                 BlockedKind::Network => LeakKind::Network,
                 BlockedKind::Socket => LeakKind::Socket,
+                BlockedKind::Exec => LeakKind::Exec,
             };
             Leak { count: blocked.count, ..Leak::new(kind, &blocked.target) }
         }));
@@ -187,9 +188,9 @@ impl Services for Fakes {
         self.0.serve_call(stream, &Provided(changes));
     }
 
-    fn web(&self, stream: TcpStream) {
+    fn web(&self, stream: TcpStream, dialled: SocketAddr) {
         self.1.store(true, Ordering::Relaxed);
-        self.0.serve_web(stream);
+        self.0.serve_web_as(stream, dialled);
     }
 
     fn dns(&self, query: &[u8]) -> Option<Vec<u8>> {

@@ -14,7 +14,7 @@ pub mod rule;
 mod tls;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 use gate_report::LeakKind;
 
@@ -69,9 +69,8 @@ pub struct Route {
     tunnelled: bool,
 }
 
-pub fn serve(session: &Session, stream: TcpStream) {
-    // macOS forgets the address of a connection that was reset.
-    let host = stream.local_addr().map(|address| Host::parse(&address.to_string())).unwrap_or_default();
+pub fn serve(session: &Session, stream: TcpStream, dialled: Option<SocketAddr>) {
+    let host = dialled.map(|address| Host::parse(&address.to_string())).unwrap_or_default();
     let route = Route { port: host.port, host, ..Route::default() };
     let mut connection = Connection::tcp(stream, session);
     if let Err(error) = serve_layer(session, &mut Peer(BufReader::new(&mut connection)), &route) {

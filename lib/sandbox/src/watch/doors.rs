@@ -13,6 +13,9 @@ use super::sink::Sink;
 use crate::protocol::Door;
 use crate::{Changes, Services, Traces};
 
+/// A listener that lasts for one command, and the address that leads to it.
+pub type Port = (SocketAddr, Arc<TcpListener>);
+
 pub struct Doors {
     watched: Vec<Watched>,
     sink: Sink,
@@ -21,7 +24,7 @@ pub struct Doors {
 
 enum Watched {
     Calls(UnixListener),
-    Web(TcpListener),
+    Web(TcpListener, SocketAddr),
     DnsDatagrams(UdpSocket),
     DnsStreams(TcpListener),
     Outbound(OwnedFd),
@@ -35,10 +38,11 @@ impl Doors {
             nix::fcntl::fcntl(&socket, nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK))?;
             match door {
                 Door::Calls => this.watched.push(Watched::Calls(socket.into())),
-                Door::Web => {
+                Door::Web | Door::WebAs(_) => {
                     let listener = TcpListener::from(socket);
-                    this.web_addresses.push(listener.local_addr()?);
-                    this.watched.push(Watched::Web(listener));
+                    let address = if let Door::WebAs(address) = door { address } else { listener.local_addr()? };
+                    this.web_addresses.push(address);
+                    this.watched.push(Watched::Web(listener, address));
                 }
                 Door::DnsDatagrams => this.watched.push(Watched::DnsDatagrams(socket.into())),
                 Door::DnsStreams => this.watched.push(Watched::DnsStreams(socket.into())),
@@ -56,49 +60,54 @@ impl Doors {
     }
 
     /// In the order that [`Self::serve`] expects.
-    pub fn descriptors<'a>(&'a self, ports: &'a [Arc<TcpListener>]) -> Vec<BorrowedFd<'a>> {
+    pub fn descriptors<'a>(&'a self, ports: &'a [Port]) -> Vec<BorrowedFd<'a>> {
         let own = self.watched.iter().map(|door| match door {
             Watched::Calls(listener) => listener.as_fd(),
-            Watched::Web(listener) | Watched::DnsStreams(listener) => listener.as_fd(),
+            Watched::Web(listener, _) | Watched::DnsStreams(listener) => listener.as_fd(),
             Watched::DnsDatagrams(socket) => socket.as_fd(),
             Watched::Outbound(socket) | Watched::WebPackets(socket) => socket.as_fd(),
         });
-        own.chain(ports.iter().map(|listener| listener.as_fd())).collect()
+        own.chain(ports.iter().map(|(_, listener)| listener.as_fd())).collect()
     }
 
     /// Takes one connection or packet from each door that is ready.
     pub fn serve<'s>(
         &self,
         ready: &[bool],
-        ports: &[Arc<TcpListener>],
+        ports: &[Port],
         scope: &'s Scope<'s, '_>,
         services: &'s dyn Services,
         changes: &'s (dyn Changes + Sync),
         packets: &mut Traces,
     ) -> Result<()> {
         let spawn = |serve: Box<dyn FnOnce() + Send + 's>| Builder::new().spawn_scoped(scope, serve).map(drop);
-        let accept = |listener: &TcpListener, serve: fn(&dyn Services, TcpStream)| {
+        let accept = |listener: &TcpListener, web: Option<SocketAddr>| {
             let (stream, _) = listener.accept()?;
             stream.set_nonblocking(false)?;
-            spawn(Box::new(move || serve(services, stream)))
+            spawn(Box::new(move || match web {
+                Some(dialled) => services.web(stream, dialled),
+                None => answer_stream(services, stream),
+            }))
         };
-        let web: fn(&dyn Services, TcpStream) = |services, stream| services.web(stream);
         let mut take = |index: usize| match self.watched.get(index) {
             Some(Watched::Calls(listener)) => {
                 let (stream, _) = listener.accept()?;
                 stream.set_nonblocking(false)?;
                 spawn(Box::new(move || services.call(stream, changes)))
             }
-            Some(Watched::Web(listener)) => accept(listener, web),
-            Some(Watched::DnsStreams(listener)) => accept(listener, answer_stream),
+            Some(Watched::Web(listener, address)) => accept(listener, Some(*address)),
+            Some(Watched::DnsStreams(listener)) => accept(listener, None),
             Some(Watched::DnsDatagrams(socket)) => answer_datagram(services, socket),
             Some(Watched::Outbound(socket)) => self.sink.refuse_one(socket, packets),
             Some(Watched::WebPackets(socket)) => {
-                let opened = ports.iter().filter_map(|listener| listener.local_addr().ok());
+                let opened = ports.iter().map(|(address, _)| *address);
                 let served: Vec<_> = opened.chain(self.web_addresses.iter().copied()).collect();
                 Sink::note_stray_connection(socket, &served, packets)
             }
-            None => accept(&ports[index - self.watched.len()], web),
+            None => {
+                let (address, listener) = &ports[index - self.watched.len()];
+                accept(listener, Some(*address))
+            }
         };
         for index in (0..ready.len()).filter(|index| ready[*index]) {
             match take(index) {

@@ -34,7 +34,7 @@ pub struct Watch<'a> {
     services: &'a dyn Services,
     output_limit: u64,
     /// Listeners that last for this command only.
-    ports: Mutex<Vec<(SocketAddr, Arc<TcpListener>)>>,
+    ports: Mutex<Vec<doors::Port>>,
     /// Written to when `ports` grows.
     wake: (PipeReader, PipeWriter),
 }
@@ -76,7 +76,7 @@ impl<'a> Watch<'a> {
         let mut cut_short = None;
         let mut ended = None;
         loop {
-            let ports: Vec<_> = lock(&self.ports).iter().map(|(_, listener)| Arc::clone(listener)).collect();
+            let ports = lock(&self.ports).clone();
             let mut watched = self.doors.descriptors(&ports);
             let first_output = watched.len();
             watched.extend(outputs.iter().map(|(pipe, _)| pipe.as_fd()));
