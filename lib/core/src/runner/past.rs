@@ -1,6 +1,6 @@
 //! What the gate remembers of a checkout's last runs. It orders tests and serves `--failed`; it never moves a verdict.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -58,9 +58,11 @@ impl Past {
         };
         past.runs.insert(0, run);
         past.runs.truncate(RUNS_KEPT);
-        // A run that ran nothing says nothing about what is red.
+        // A test that was not run, or a run that ran nothing, says nothing about what is red.
         if report.tests.iter().any(|test| test.status != Status::NotRun) {
-            past.red = ids(|test| test.status.is_red()).collect();
+            let not_run: HashSet<_> = ids(|test| test.status == Status::NotRun).collect();
+            past.red.retain(|id| not_run.contains(id));
+            past.red.extend(ids(|test| test.status.is_red()));
         }
         for test in report.tests.iter().filter(|test| test.outcome.is_some()) {
             past.slow.remove(&test.id);

@@ -1,0 +1,70 @@
+//! Small values kept between runs, each with a key and a checksum, so that a stale or damaged one is a miss.
+
+use std::fs;
+use std::hash::{Hash, Hasher};
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+pub fn digest(value: &impl Hash) -> String {
+    let mut hasher = Xxh3::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+/// What tells one version of a file from the next without reading it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, serde::Deserialize)]
+pub struct Stamp {
+    size: u64,
+    inode: u64,
+    modified: i64,
+    /// Of the inode, which no tool can set back. In nanoseconds, like `modified`.
+    pub changed: i64,
+}
+
+impl Stamp {
+    pub fn new(metadata: &fs::Metadata) -> Self {
+        let nanos = |seconds: i64, nanos| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
+        Self {
+            size: metadata.len(),
+            inode: metadata.ino(),
+            modified: nanos(metadata.mtime(), metadata.mtime_nsec()),
+            changed: nanos(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// None if there is no such file.
+    pub fn of(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(|metadata| Self::new(&metadata))
+    }
+}
+
+/// What [`remember`] stored under this key. Anything else, damaged files included, is a miss.
+pub fn recall<T: DeserializeOwned>(file: &Path, key: &str) -> Option<T> {
+    let bytes = fs::read(file).ok()?;
+    let (body, checksum) = bytes.split_last_chunk()?;
+    let body = body.strip_prefix(heading(key).as_bytes()).filter(|_| xxh3_128(body).to_le_bytes() == *checksum)?;
+    postcard::from_bytes(body).ok()
+}
+
+pub fn remember(file: &Path, key: &str, value: &impl Serialize) -> Result<()> {
+    let mut bytes = postcard::to_extend(value, heading(key).into_bytes())?;
+    bytes.extend(xxh3_128(&bytes).to_le_bytes());
+    let write = || {
+        let folder = file.parent().context("it has no folder")?;
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&bytes)?;
+        anyhow::Ok(draft.persist(file).map(drop)?)
+    };
+    write().with_context(|| format!("write {}", file.display()))
+}
+
+fn heading(key: &str) -> String {
+    format!("gate {} {key}\n", env!("CARGO_PKG_VERSION"))
+}
