@@ -1,9 +1,71 @@
-pub fn completions(_: clap_complete::Shell) -> anyhow::Result<u8> {
-    Err(gate_core::usage("this build lacks that command"))
+//! `gate completions`, `gate man` and `gate schema`. Each is made from the code, so the binary needs no file beside it.
+
+use anyhow::Result;
+use clap::{Command, CommandFactory};
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, bold, roman};
+use schemars::schema_for;
+
+use crate::cli::{Cli, Schema};
+use crate::{exit, terminal};
+
+pub fn completions(shell: clap_complete::Shell) -> Result<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "gate", &mut script);
+    print(script)
 }
-pub fn man() -> anyhow::Result<u8> {
-    Err(gate_core::usage("this build lacks that command"))
+
+pub fn man() -> Result<u8> {
+    let (man, mut page) = (Man::new(Cli::command()), Vec::new());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    let mut roff = Roff::new();
+    roff.control("SH", ["SYNOPSIS"]).text([bold("gate"), roman(" [COMMAND] [OPTIONS] [FILTER]...")]);
+    // The crate's own list refers to a page for each command, and there is only this one.
+    roff.control("SH", ["COMMANDS"]);
+    Cli::command().get_subcommands().for_each(|command| describe(command, "gate", &mut roff));
+    roff.to_writer(&mut page)?;
+    man.render_options_section(&mut page)?;
+    let mut roff = Roff::new();
+    roff.control("SH", ["EXAMPLES"]).control("nf", []);
+    let examples = Cli::command().get_after_help().map(ToString::to_string).unwrap_or_default();
+    for line in examples.lines().skip(1) {
+        if line.is_empty() {
+            roff.control("fi", []).control("PP", [])
+        } else {
+            roff.text([roman(line)])
+        };
+    }
+    roff.to_writer(&mut page)?;
+    print(page)
 }
-pub fn schema(_: crate::cli::Schema) -> anyhow::Result<u8> {
-    Err(gate_core::usage("this build lacks that command"))
+
+fn describe(command: &Command, parent: &str, roff: &mut Roff) {
+    let name = format!("{parent} {}", command.get_name());
+    if command.has_subcommands() {
+        return command.get_subcommands().for_each(|command| describe(command, &name, roff));
+    }
+    let mut command = command.clone().bin_name(&name).disable_help_flag(true);
+    let usage = command.render_usage().to_string();
+    let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+    roff.control("TP", []).text([bold(usage.trim_start_matches("Usage: "))]).text([roman(about)]);
+    for (argument, help) in command.get_arguments().filter_map(|argument| Some((argument, argument.get_help()?))) {
+        roff.control("br", []).text([bold(argument.to_string()), roman(format!(": {help}"))]);
+    }
+}
+
+pub fn schema(of: Schema) -> Result<u8> {
+    let schema = match of {
+        Schema::Config => schema_for!(gate_config::Config),
+        Schema::Report => schema_for!(gate_report::Report),
+        Schema::Isolation => schema_for!(gate_report::IsolationReport),
+        Schema::Records => schema_for!(gate_records::Health),
+    };
+    let mut text = Vec::new();
+    gate_formats::write_json(&schema, &mut text)?;
+    print(text)
+}
+
+fn print(text: Vec<u8>) -> Result<u8> {
+    terminal::print(&String::from_utf8(text)?).map(|()| exit::GREEN)
 }

@@ -1,0 +1,114 @@
+//! `gate init`: runs the tests, and writes the config under which today's leaks are no longer red.
+
+mod draft;
+
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use gate_config::{Config, Source};
+use gate_core::project::{CONFIG_FILE, Project};
+use gate_core::runner::{self, Options};
+use gate_core::usage;
+use gate_core::world::Workspace;
+use gate_formats::{one_line, printable};
+use gate_report::{Outcome, Report, Status, TestResult, Verdict};
+
+use super::Invocation;
+use crate::exit;
+use draft::Draft;
+
+/// How many programs in a row one test may turn out to miss.
+const MOST_ROUNDS: usize = 5;
+const MOST_NAMED: usize = 10;
+
+pub fn run(invocation: &Invocation) -> Result<u8> {
+    let flags = invocation.flags;
+    if flags.config.is_some() || flags.rev.is_some() || flags.shard.is_some() || flags.stage.is_some() || flags.failed {
+        return Err(usage(
+            "`gate init` runs all of the working tree; drop --config, --rev, --shard, --stage and --failed",
+        ));
+    }
+    let file = Project::find(invocation.context.host)?.path().join(CONFIG_FILE);
+    if file.symlink_metadata().is_ok() {
+        return Err(usage(format!("{} already exists; edit it, or move it away to start again", file.display())));
+    }
+    let mut tools = BTreeSet::new();
+    let ran = invocation.open(Vec::new()).and_then(|(mut workspace, options)| {
+        survey(&mut workspace, Options { retries: Some(0), base: None, ..options }, &mut tools)
+    });
+    let report = invocation.or_unavailable(ran)?;
+    // A config made from part of a run would leave suites out for good.
+    if report.error.is_some() || matches!(report.verdict, Verdict::Unavailable | Verdict::Interrupted) {
+        let code = invocation.conclude(&report)?;
+        invocation.terminal.say(&format!("{CONFIG_FILE} was not written."));
+        return Ok(code.max(exit::UNAVAILABLE));
+    }
+    let draft = Draft::new(&report.tests, tools);
+    create(&file, &draft.text()).with_context(|| format!("write {}", file.display()))?;
+    invocation.outputs.write(&report)?;
+    invocation.terminal.pause();
+    invocation.terminal.say(&printable(&summary(&file, &draft, &report)));
+    Ok(exit::GREEN)
+}
+
+/// Runs every test once. One that stopped at a missing program runs again with it, since it may leak further on.
+fn survey(workspace: &mut Workspace, mut options: Options, tools: &mut BTreeSet<String>) -> Result<Report> {
+    let mut report = runner::run(workspace, &options)?;
+    for _ in 0..MOST_ROUNDS {
+        let stopped: Vec<_> =
+            report.tests.iter().filter(|test| missed(test).any(|name| !tools.contains(name))).collect();
+        if stopped.is_empty() || report.error.is_some() || report.verdict == Verdict::Interrupted {
+            break;
+        }
+        tools.extend(stopped.iter().flat_map(|test| missed(test)).map(String::from));
+        let ids: Vec<_> = stopped.iter().map(|test| test.id.clone()).collect();
+        let text = Draft::new(&[], tools.clone()).text();
+        workspace.config = Config::parse(Source { name: CONFIG_FILE.into(), text })?;
+        options.only = Some(ids.clone());
+        let mut again = runner::run(workspace, &options)?;
+        let replaced: BTreeSet<_> = ids.into_iter().chain(again.tests.iter().map(|test| test.id.clone())).collect();
+        report.tests.retain(|test| !replaced.contains(&test.id));
+        if report.tests.iter().any(|test| test.status.is_red()) && again.verdict != Verdict::Interrupted {
+            (again.verdict, again.stages) = (report.verdict, report.stages);
+        }
+        again.tests.append(&mut report.tests);
+        again.tests.sort_by(|a, b| a.id.cmp(&b.id));
+        report = again;
+    }
+    Ok(report)
+}
+
+/// The programs that a test's hints say it missed.
+fn missed(test: &TestResult) -> impl Iterator<Item = &str> {
+    test.hints.iter().filter_map(|hint| hint.split_once("tools = [\"")?.1.strip_suffix("\"]"))
+}
+
+/// The file appears whole, and not at all if someone wrote one during the run.
+fn create(file: &Path, text: &str) -> Result<()> {
+    let folder = file.parent().context("it has no folder")?;
+    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    Ok(draft.persist_noclobber(file).map(drop).map_err(|failed| failed.error)?)
+}
+
+fn summary(file: &Path, draft: &Draft, report: &Report) -> String {
+    let mut lines = vec![format!("\nWrote {}: {}.", file.display(), draft.contents())];
+    let is_excused =
+        |test: &TestResult| test.status == Status::Leak && test.outcome != Some(Outcome::Fail) && test.more_leaks == 0;
+    let red: Vec<_> = report.tests.iter().filter(|test| test.status.is_red() && !is_excused(test)).collect();
+    if report.tests.is_empty() {
+        lines.push("No Go, Cargo or pytest tests were found. Describe yours in its [[suite]].".into());
+    } else if red.is_empty() {
+        lines.push("Commit it, and run `gate`.".into());
+    } else {
+        lines.push(format!("Still red, for more than a leak ({}); `gate` says why:", red.len()));
+        lines.extend(red.iter().take(MOST_NAMED).map(|test| format!("  {}", one_line(&test.id, 300))));
+    }
+    let shared = draft.also_excused(&report.tests).map(|id| format!("Check its overrides: one also matches {id}."));
+    lines.extend(shared.take(MOST_NAMED));
+    lines.join("\n")
+}
