@@ -27,14 +27,11 @@ pub use fetch::fetch;
 pub use output::{Clipped, Lines};
 pub use tools::{real_program, show_program};
 
-use crate::cache::{Cache, Slot};
+use crate::cache::{Cache, PRIVATE_COPIES, Slot};
 use crate::host::Host;
 use crate::project::Project;
 use crate::tree::{Snapshot, Version};
 use crate::{Cancel, Observer};
-
-/// The folder of a slot that holds copies of the operator's own files, for one run only.
-const PRIVATE_COPIES: &str = "private";
 
 /// The machine and whoever is watching, for the whole life of the process.
 #[derive(Clone, Copy)]
@@ -72,8 +69,7 @@ impl<'a> Workspace<'a> {
 
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
-        if let Err(error) = gate_sandbox::files::remove(&self.slot.path.join(PRIVATE_COPIES)) {
-            let warning = format!("could not clean up {}: {error}", self.slot.path.display());
+        for warning in self.slot.release() {
             (self.context.observer)(crate::Event::Warning(&warning));
         }
     }
