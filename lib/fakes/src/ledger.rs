@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use gate_report::{Call, Leak};
+use gate_report::{Call, Leak, Note, NoteKind};
 
 use crate::limits;
 use crate::log::{Calls, Leaks};
@@ -21,6 +21,8 @@ pub struct Findings {
     pub more_leaks: u64,
     /// Each one fails the test.
     pub broken: Vec<String>,
+    /// Says so if `calls` was cut.
+    pub note: Option<Note>,
 }
 
 #[derive(Default)]
@@ -199,8 +201,12 @@ impl Ledger {
         self.handshakes.settle(&mut self.leaks);
         drop(self.since_reset);
         let (leaks, more_leaks) = self.leaks.finish();
+        let note = (self.calls.dropped > 0).then(|| Note {
+            kind: NoteKind::Sandbox,
+            target: format!("the call log was full, so it leaves out the last {} calls", self.calls.dropped),
+        });
         let calls = self.calls.stored.into_iter().map(Arc::unwrap_or_clone).collect();
-        Findings { calls, leaks, more_leaks, broken: self.broken }
+        Findings { calls, leaks, more_leaks, broken: self.broken, note }
     }
 }
 

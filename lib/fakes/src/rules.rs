@@ -48,6 +48,15 @@ impl Rules {
         Self(self.0.iter().filter(|entry| entry.rule.tests.as_ref().is_none_or(selects)).cloned().collect())
     }
 
+    /// A warning for each rule whose `match` selects none of these tests: its assertions check nothing.
+    pub fn unselected(&self, ids: &[&str]) -> Vec<String> {
+        let warn = |rule: &Rule| {
+            let glob = rule.tests.as_ref().filter(|glob| !ids.iter().any(|id| glob.selects(id)))?;
+            Some(format!("{rule}: no test matches {:?}; correct `match`, or remove the rule", glob.as_str()))
+        };
+        self.0.iter().filter_map(|entry| warn(&entry.rule)).collect()
+    }
+
     /// The same answers, with no check of counts or order: for listing tests.
     pub fn without_assertions(&self) -> Rules {
         Self(self.0.iter().map(|entry| Entry { checked: false, ..entry.clone() }).collect())

@@ -95,14 +95,12 @@ fn python_with_strict_checks() {
 }
 
 #[test]
-#[ignore = "needs Node"]
 fn node() {
     is_answered_only_when_trusting(&["node", "-e", NODE]);
     is_answered_only_when_trusting(&["node", "--tls-max-v1.2", "-e", NODE]);
 }
 
 #[test]
-#[ignore = "needs Go"]
 fn go() {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("main.go");
