@@ -48,7 +48,7 @@ impl Bench<'_> {
         let neighbour_failed = cases.len() > 1 && said.iter().any(has_failed);
         let entry = |(case, said): (&Case, Said)| {
             let mut entry = self.entry(unit, case, said, &trial, &setting, neighbour_failed);
-            entry.notes.extend(notes.iter().cloned());
+            entry.notes.extend(notes.iter().chain(&trial.findings.note).cloned());
             entry
         };
         Ok(unit.cases.iter().zip(said).map(entry).collect())

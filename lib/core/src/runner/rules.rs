@@ -1,6 +1,6 @@
 //! What the config says about particular tests: overrides, and fakes from `gate.toml` and from files beside them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -43,6 +43,12 @@ impl<'a> Rulebook<'a> {
         }
         self.by_folder.insert(folder.into(), rules.then(&self.everywhere));
         Ok(())
+    }
+
+    /// A warning for each fake whose `match` selects none of the project's tests.
+    pub fn unselected(&self, ids: &[&str]) -> BTreeSet<String> {
+        let files = self.by_folder.values().chain([&self.everywhere]);
+        files.flat_map(|rules| rules.unselected(ids)).collect()
     }
 
     pub fn overrides<'i>(&self, id: &'i str) -> impl DoubleEndedIterator<Item = &'a Override> + use<'a, 'i> {

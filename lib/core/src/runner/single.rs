@@ -98,7 +98,7 @@ pub fn run_single<'s>(
         outcome,
         output,
         leaks,
-        notes,
+        notes: notes.into_iter().chain(findings.note).collect(),
         ..TestResult::new(id, &name, "exec", gate_config::DEFAULT_STAGE, status)
     });
     Ok(SingleRun { report, end: Some(exit.end) })

@@ -198,6 +198,10 @@ impl Stages<'_> {
         let (config, tests) = (&self.workspace.config, &self.report.tests);
         let is_whole =
             Selection::new(self.options).is_everything() && self.options.stage.is_none() && self.errors.is_empty();
+        if is_whole && tests.iter().all(|test| test.outcome.is_some()) {
+            let ids: Vec<_> = tests.iter().map(|test| test.id.as_str()).collect();
+            self.report.warnings.extend(self.rulebook.unselected(&ids));
+        }
         for entry in &config.overrides {
             let matched: Vec<_> = tests.iter().filter(|test| entry.tests.selects(&test.id)).collect();
             let all_ran = tests.iter().all(|test| test.status != Status::Error)
