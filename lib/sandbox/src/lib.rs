@@ -14,6 +14,8 @@ mod protocol;
 mod spec;
 #[allow(unsafe_code)]
 mod sys;
+#[cfg(debug_assertions)]
+pub mod unguard;
 mod watch;
 mod worker;
 

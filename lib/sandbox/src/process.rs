@@ -29,6 +29,10 @@ const LIMITS: [(Resource, u64, u64); 7] = [
 
 /// What the runner itself needs: files that the sandbox can read, children it can wait for, and descriptors.
 pub fn pin_runner_state() -> Result<()> {
+    #[cfg(debug_assertions)]
+    if crate::unguard::switched_off().is_some_and(|guard| guard == "process") {
+        return Ok(());
+    }
     umask(Mode::from_bits_truncate(0o022));
     sys::restore_default_signal(libc::SIGCHLD);
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -36,6 +40,10 @@ pub fn pin_runner_state() -> Result<()> {
 }
 
 pub fn pin_state() -> Result<()> {
+    #[cfg(debug_assertions)]
+    if crate::unguard::switched_off().is_some_and(|guard| guard == "process") {
+        return Ok(());
+    }
     umask(Mode::from_bits_truncate(0o022));
     SigSet::empty().thread_set_mask()?;
     LIMITS.into_iter().try_for_each(|(resource, soft, hard)| limit(resource, soft, hard))

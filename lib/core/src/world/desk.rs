@@ -126,6 +126,22 @@ impl<'a> Desk<'a> {
         stderr: Option<&'o mut dyn Write>,
     ) -> Result<Trial> {
         let world = self.world;
+        let launch = |command: &Command, setting: &Setting| self.launch(command, setting, stdin, stdout, stderr);
+        match &world.workspace.bare {
+            Some(bare) => bare.run(world, command, setting, Box::new(launch)),
+            None => launch(command, setting),
+        }
+    }
+
+    fn launch<'o>(
+        &mut self,
+        command: &Command,
+        setting: &Setting,
+        stdin: Option<OwnedFd>,
+        stdout: &'o mut dyn Write,
+        stderr: Option<&'o mut dyn Write>,
+    ) -> Result<Trial> {
+        let world = self.world;
         let faked = setting.rules.programs().into_iter().map(|name| (name, Program::Shim));
         let spec = Spec {
             argv: command.argv.clone(),

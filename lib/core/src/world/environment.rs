@@ -43,7 +43,7 @@ const FIXED: [(&str, &str); 14] = [
 
 #[derive(Clone, Debug, Hash)]
 pub struct Environment {
-    pinned: BTreeMap<OsString, OsString>,
+    pub(super) pinned: BTreeMap<OsString, OsString>,
     /// The config has the last word, also over what a language's runner sets. None unsets.
     configured: Vec<(OsString, Option<OsString>)>,
 }

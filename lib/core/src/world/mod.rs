@@ -1,5 +1,6 @@
 //! What a test sees, worked out from the config: files, programs and variables. Everything is an allowlist.
 
+pub mod bare;
 mod compiler;
 mod covers;
 mod desk;
@@ -10,6 +11,8 @@ mod level;
 mod output;
 pub mod programs;
 mod tools;
+#[cfg(debug_assertions)]
+mod unguard;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -49,6 +52,8 @@ pub struct Workspace<'a> {
     pub cache: Cache,
     pub slot: Slot,
     pub snapshot: Snapshot,
+    /// Set only by the isolation proof.
+    pub bare: Option<Box<dyn bare::Bare>>,
 }
 
 impl<'a> Workspace<'a> {
@@ -63,7 +68,7 @@ impl<'a> Workspace<'a> {
         let cache = Cache::open(context.host, &project.top)?;
         let slot = cache.slot(&project.top, purpose)?;
         let snapshot = Snapshot::take(&project, &config, &slot, version)?;
-        Ok(Self { context, project, config, cache, slot, snapshot })
+        Ok(Self { context, project, config, cache, slot, snapshot, bare: None })
     }
 }
 
@@ -127,6 +132,7 @@ impl<'a> World<'a> {
     ) -> Result<Self> {
         let Workspace { context: Context { host, .. }, project, config, .. } = workspace;
         let mut equipment = equipment.clone();
+        workspace.bare.iter().try_for_each(|bare| bare.equip(workspace, &mut equipment))?;
         let tripwires = programs::tripwires(config, live)?;
         let mut holes = includes::add(workspace, live, &mut equipment)?;
         let (programs, only_programs) = programs::arrange(workspace, &tripwires, live, &mut equipment)?;
@@ -161,6 +167,8 @@ impl<'a> World<'a> {
                 processes: limits.processes.map_or(4096, |count| count.get().into()),
             },
         };
+        #[cfg(debug_assertions)]
+        let (layout, environment) = unguard::apply(workspace, layout, environment)?;
         let chosen = level::choose(workspace, level, &layout)?;
         let (level, lacks, idle) = (chosen.level, chosen.lacks, Mutex::new(vec![chosen.sandbox]));
         Ok(Self { workspace, level, lacks, layout, environment, holes, warnings: equipment.warnings, authority, idle })
