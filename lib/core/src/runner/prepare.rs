@@ -64,6 +64,7 @@ impl Preparation<'_, '_> {
         prepared: &mut Prepared,
     ) -> Result<()> {
         let selection = Selection::new(self.options);
+        self.options.only.iter().for_each(|ids| found.suite.narrow(ids));
         let mut listing = found.suite.list(desk)?;
         let mut units = group(listing.cases, found.scope, rulebook, &selection);
         if let Some((splitter, (own, _))) = splitter.zip(self.options.shard) {

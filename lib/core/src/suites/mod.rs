@@ -29,6 +29,9 @@ pub struct Flavor {
 
 /// A failing test is a value. An error means that this machine can't give the suite a verdict.
 pub trait Suite: Send + Sync {
+    /// Only these ids are wanted, so a suite that must build in order to list may pass over the rest.
+    fn narrow(&mut self, _ids: &[String]) {}
+
     /// Fetches dependencies and names the tests, building only what that takes.
     fn list(&mut self, desk: &mut Desk) -> Result<Listing>;
 
