@@ -1,1 +1,58 @@
+//! What re-runs, and runs at another commit, say about a failure.
 
+use crate::support::{Repo, Run};
+
+fn triage(run: &Run, name: &str) -> (&'static str, String) {
+    let entry = run.test(name);
+    (entry.triage.unwrap().as_str(), entry.evidence.unwrap())
+}
+
+#[test]
+fn a_retry_never_turns_red_into_green() {
+    // A worker's network is all that outlasts a test, and its counters tell a first run from a later one.
+    let flaky =
+        "(: </dev/tcp/127.0.0.1/9) 2>/dev/null || true; [[ $(</sys/class/net/lo/statistics/tx_packets) -gt 4 ]]";
+    let repo = Repo::scripts("", &[("flaky", flaky), ("wrong", "false"), ("leaky", "aws s3 ls")]);
+    let run = repo.run(&["--retries", "3", "-j", "1"]);
+    run.exits(1).gives(&[("flaky.sh", "fail"), ("wrong.sh", "fail"), ("leaky.sh", "leak")]);
+    assert_eq!(triage(&run, "flaky.sh"), ("flaky", "re-run 2, alone, gave pass".into()));
+    assert_eq!(triage(&run, "wrong.sh"), ("consistent", "red in 4 of 4 runs, 3 of them alone".into()));
+    assert_eq!(triage(&run, "leaky.sh").0, "environment");
+    assert_eq!(repo.run(&["--retries", "0"]).test("wrong.sh").triage, None);
+}
+
+#[test]
+fn base_tells_who_changed() {
+    let old = [("product", "[[ $(<a) == 1 ]]"), ("test", "[[ $(<b) == 1 ]]"), ("already", "false")];
+    let repo = Repo::scripts("", &old);
+    ["a", "b"].iter().for_each(|name| repo.write(name, "1"));
+    repo.commit();
+    [("a", "2"), ("test.sh", "test $(cat b) = 2"), ("new.sh", "false")]
+        .iter()
+        .for_each(|(name, text)| repo.write(name, text));
+    let run = repo.run(&["--base", "HEAD"]);
+    let found = ["product.sh", "test.sh", "already.sh", "new.sh"].map(|name| triage(run.exits(1), name).0);
+    assert_eq!(found, ["product-changed", "test-changed", "already-failing", "consistent"]);
+    assert!(triage(&run, "new.sh").1.ends_with("it does not exist or build there"));
+    repo.run(&["--base", "nowhere"]).exits(2);
+}
+
+#[test]
+fn each_row_has_a_command_that_runs_that_test_alone_and_failed_runs_them_all() {
+    let repo =
+        Repo::scripts("", &[("it's [a] $(test)*", "false"), ("it's [a] $(test)*.sh too", "false"), ("green", "true")]);
+    let run = repo.run(&[]);
+    let command = run.test("it's [a] $(test)*.sh").rerun.unwrap();
+    run.says(&command).says("[consistent]");
+    let words = shlex::split(&command).unwrap();
+    repo.run(&words[1..].iter().map(String::as_str).collect::<Vec<_>>())
+        .exits(1)
+        .gives(&[("it's [a] $(test)*.sh", "fail")]);
+
+    repo.run(&[]);
+    repo.write("it's [a] $(test)*.sh", "true");
+    repo.run(&["--failed"])
+        .exits(1)
+        .gives(&[("it's [a] $(test)*.sh", "pass"), ("it's [a] $(test)*.sh too.sh", "fail")]);
+    repo.run(&["--failed"]).gives(&[("it's [a] $(test)*.sh too.sh", "fail")]);
+}

@@ -114,7 +114,7 @@ impl Repo {
 
     /// Makes the operator an ordinary user, if the tests run as root. Call it after writing the files.
     pub fn leave_root(&mut self) {
-        if !geteuid().is_root() {
+        if !geteuid().is_root() || self.gate != Path::new(GATE) {
             return;
         }
         // The build's own folder may be closed to that user.
@@ -125,6 +125,12 @@ impl Repo {
         let user = [format!("--reuid={ORDINARY_USER}"), format!("--regid={ORDINARY_USER}"), "--clear-groups".into()];
         self.wrapper.splice(0..0, ["setpriv".into()].into_iter().chain(user).map(OsString::from));
         self.set_env("GOCACHE", std::env::temp_dir().join("ordinary-users-go-build"));
+    }
+
+    /// Runs `script` in a mount namespace of its own, where it may mount. It must end with `exec "$@"`.
+    pub fn as_root_of_its_own(&mut self, script: &str) {
+        let namespaces = if geteuid().is_root() { "-m" } else { "-Urm" };
+        self.wrapper = ["unshare", namespaces, "bash", "-euc", script, "bash"].map(OsString::from).into();
     }
 
     /// The gate, ready to start in the checkout.

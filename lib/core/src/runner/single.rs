@@ -48,16 +48,7 @@ pub fn run_single<'s>(
     let mut rulebook = Rulebook::new(workspace, options.timeout)?;
     let Discovered { mut suites, equipment } = discover(workspace, options.flavor)?;
     let world = World::new(workspace, &equipment, None, options.level)?;
-    let (holes, warnings, lacks) = (world.holes.clone(), world.warnings.clone(), world.lacks.clone());
-    let tree = workspace.snapshot.identity.clone();
-    let mut report = Report {
-        holes,
-        warnings,
-        lacks,
-        tree,
-        toolchains: equipment.versions.clone(),
-        ..Report::new(world.level.as_str())
-    };
+    let mut report = world.report();
     let name = single.argv.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
 
     let (base, mut setting) = if options.filters.is_empty() && options.only.is_none() {

@@ -52,15 +52,7 @@ impl Stages<'_> {
         let hermetic = World::new(workspace, &equipment, None, options.level)?;
         let filters: Vec<_> = options.filters.iter().map(|filter| filter.as_str()).collect();
         let split = shard::signature(&options.times, &(filters, &options.only, &options.stage, options.live));
-        let report = Report {
-            lacks: hermetic.lacks.clone(),
-            tree: workspace.snapshot.identity.clone(),
-            toolchains: equipment.versions.clone(),
-            holes: hermetic.holes.clone(),
-            warnings: [&workspace.snapshot.warnings[..], &hermetic.warnings].concat(),
-            shard: options.shard.map(|(index, of)| Shard { index, of, split }),
-            ..Report::new(hermetic.level.as_str())
-        };
+        let report = Report { shard: options.shard.map(|(index, of)| Shard { index, of, split }), ..hermetic.report() };
         let (hermetic, equipment, errors, defined_in) = (&hermetic, &equipment, Vec::new(), HashMap::new());
         let mut this = Stages {
             workspace,
