@@ -21,6 +21,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context as _, Result};
 use gate_config::{Config, Level, Stage};
 use gate_fakes::{Authority, WEB_ADDRESS};
+use gate_report::Report;
 use gate_sandbox::{Layout, Limits, Mount, Network, Programs, Sandbox};
 
 pub use compiler::find_compiler;
@@ -117,6 +118,7 @@ pub struct World<'a> {
     /// What the config lets in from the operator.
     pub holes: Vec<String>,
     pub warnings: Vec<String>,
+    versions: BTreeMap<String, String>,
     authority: Arc<Authority>,
     /// Workers that are warm and free.
     idle: Mutex<Vec<Sandbox>>,
@@ -171,7 +173,21 @@ impl<'a> World<'a> {
         let (layout, environment) = unguard::apply(workspace, layout, environment)?;
         let chosen = level::choose(workspace, level, &layout)?;
         let (level, lacks, idle) = (chosen.level, chosen.lacks, Mutex::new(vec![chosen.sandbox]));
-        Ok(Self { workspace, level, lacks, layout, environment, holes, warnings: equipment.warnings, authority, idle })
+        let (warnings, versions) =
+            ([&workspace.snapshot.warnings[..], &equipment.warnings].concat(), equipment.versions);
+        Ok(Self { workspace, level, lacks, layout, environment, holes, warnings, versions, authority, idle })
+    }
+
+    /// A report that describes this world, with no tests yet.
+    pub fn report(&self) -> Report {
+        Report {
+            lacks: self.lacks.clone(),
+            tree: self.workspace.snapshot.identity.clone(),
+            toolchains: self.versions.clone(),
+            holes: self.holes.clone(),
+            warnings: self.warnings.clone(),
+            ..Report::new(self.level.as_str())
+        }
     }
 
     /// A place for one thread to run commands, one after another.

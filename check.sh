@@ -1,0 +1,136 @@
+#!/usr/bin/env bash
+# Builds and checks the project. What it needs besides Rust and git goes into .tools.
+#
+#   ./check.sh            the maker's suite through the gate, and the isolation proof
+#   ./check.sh all        everything but the benchmarks: the test command
+#   ./check.sh STEP...    lint, rust, maker, mutants, isolation, browser, macos, install, dist
+#   ./check.sh bench      the benchmarks; add names to pick some
+set -euo pipefail
+cd "$(dirname "$0")"
+root=$PWD
+# shellcheck source=selftests/tools.sh
+source selftests/tools.sh
+
+gate=${CARGO_TARGET_DIR:-$root/target}/debug/gate
+release=${CARGO_TARGET_DIR:-$root/target}/release/gate
+
+# The gate's cache is kept between runs, so that a second check is warm.
+contained() {
+    CONTAINED_WRITABLE=${CARGO_TARGET_DIR:-} selftests/contained.sh env XDG_CACHE_HOME="$tools/cache" "$@"
+}
+
+build() {
+    need_sandbox_tools
+    cargo build --locked --quiet --package gate
+}
+
+step_lint() {
+    need_go
+    need_linters
+    cargo fmt --all --check
+    cargo clippy --locked --quiet --workspace --all-targets -- -D warnings
+    local unformatted module
+    unformatted=$(tracked '*.go' | xargs -0 gofmt -l)
+    [[ -z $unformatted ]] || fail "gofmt would change: $unformatted"
+    while IFS= read -rd '' module; do
+        (cd "$(dirname "$module")" && GOMODCACHE=$tools/go-mod go vet -tags gate ./...)
+    done < <(tracked '*/go.mod' ':!selftests/ginkgo')
+    tracked '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+    tracked '*.py' | xargs -0 ruff check --quiet --no-cache --line-length 120
+    tracked '*.py' | xargs -0 mypy --strict --no-error-summary --cache-dir "$tools/mypy"
+    actionlint
+}
+
+step_rust() {
+    need_sandbox_tools
+    need_go
+    need_python
+    need node nodejs
+    need_system curl:curl pgrep:procps
+    (cd selftests/ginkgo && GOMODCACHE=$tools/go-mod GOFLAGS=-modcacherw go mod download)
+    cargo test --locked --workspace --no-run --quiet
+    contained cargo test --locked --offline --workspace --no-fail-fast
+}
+
+step_maker() {
+    need_go
+    build
+    contained "$gate" -C selftests/maker --race
+}
+
+step_mutants() {
+    need_go
+    build
+    contained selftests/mutants.sh "$gate"
+}
+
+step_isolation() {
+    need_go
+    build
+    contained "$gate" -C selftests/maker isolation
+    contained "$gate" -C selftests/canaries isolation
+}
+
+step_browser() {
+    need_sandbox_tools
+    command -v google-chrome >/dev/null || need_system chromium:chromium
+    cargo build --locked --quiet --workspace --examples
+    contained bash -ec "$(dirname "$gate")/examples/sample /tmp/pages; python3 selftests/browser/check_html.py /tmp/pages"
+}
+
+step_macos() {
+    selftests/macos-check.sh
+}
+
+# One folder with the binary, its man page and its completions.
+step_dist() {
+    cargo build --locked --quiet --release --package gate
+    local name shell
+    name=$("$release" --version | tr ' ' -)-$(rustc -vV | sed -n 's/^host: //p')
+    rm -rf target/dist
+    mkdir -p "target/dist/$name/completions"
+    cp "$release" LICENSE README.md "target/dist/$name"
+    "$release" man >"target/dist/$name/gate.1"
+    for shell in bash zsh fish; do
+        "$release" completions $shell >"target/dist/$name/completions/gate.$shell"
+    done
+    tar -czf "target/dist/$name.tar.gz" -C target/dist "$name"
+    echo "target/dist/$name.tar.gz"
+}
+
+step_install() {
+    need_sandbox_tools
+    step_dist
+    selftests/install.sh target/dist/*.tar.gz
+}
+
+bench() {
+    need_sandbox_tools
+    need_go
+    need_python
+    need bwrap bubblewrap
+    need cargo-nextest cargo-nextest
+    cargo build --locked --quiet --release --package gate
+    contained python3 selftests/bench "$release" "$tools/bench" "$@"
+}
+
+tracked() {
+    git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
+case ${1:-} in
+bench)
+    bench "${@:2}"
+    exit
+    ;;
+all) set -- lint rust maker mutants isolation browser macos install ;;
+'') set -- maker isolation ;;
+esac
+for step in "$@"; do
+    declare -F "step_$step" >/dev/null || fail "there is no step $step; see the top of check.sh"
+done
+for step in "$@"; do
+    echo "== $step (${SECONDS}s in)" >&2
+    "step_$step"
+done
+echo "== every step passed, in ${SECONDS}s" >&2

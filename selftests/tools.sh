@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Finds or installs what check.sh needs. Programs go into .tools; system packages are installed only
+# in CI. Where neither can be done, it prints the one command that would, and exits 3.
+
+tools=$PWD/.tools
+mkdir -p "$tools/bin"
+export PATH=$tools/python/bin:$PATH:$tools/bin
+
+fail() {
+    echo "check.sh: $1" >&2
+    exit "${2:-1}"
+}
+
+# need PROGRAM CONDA_PACKAGE
+need() {
+    local prefix=$tools/conda/$2
+    ! command -v "$1" >/dev/null || return 0
+    if [[ ! -x $prefix/bin/$1 ]]; then
+        command -v micromamba >/dev/null ||
+            fail "$1 is missing; install it, or run: conda create -y -p $prefix -c conda-forge $2" 3
+        micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$prefix" --channel conda-forge "$2" >&2
+    fi
+    ln -sf "$prefix/bin/$1" "$tools/bin/$1"
+}
+
+# need_system PROGRAM:DEBIAN_PACKAGE...
+need_system() {
+    local pair packages=() sudo=()
+    for pair in "$@"; do
+        PATH=$PATH:/usr/sbin:/sbin command -v "${pair%%:*}" >/dev/null || packages+=("${pair#*:}")
+    done
+    [[ ${#packages[@]} != 0 ]] || return 0
+    [[ ${CI:-} == true ]] || fail "some programs are missing; run: sudo apt-get install ${packages[*]}" 3
+    [[ $EUID == 0 ]] || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "${packages[@]}" >/dev/null
+}
+
+need_sandbox_tools() {
+    need_system unshare:util-linux ip:iproute2 /usr/bin/python3:python3 gcc:build-essential
+}
+
+need_go() {
+    need go go-nocgo
+    need gofmt go-nocgo
+}
+
+need_python() {
+    [[ ! -x $tools/python/bin/mypy ]] || return 0
+    need_system python3:python3
+    rm -rf "$tools/python"
+    hash -r
+    python3 -m venv "$tools/python" || fail "Python can't make a virtual environment; run: sudo apt-get install python3-venv" 3
+    "$tools/python/bin/pip" install --quiet --disable-pip-version-check --requirement selftests/requirements.txt
+    hash -r
+}
+
+need_linters() {
+    need_python
+    need shellcheck shellcheck
+    need actionlint actionlint
+}
