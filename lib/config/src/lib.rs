@@ -9,5 +9,5 @@ mod values;
 
 pub use file::{Aws, Config, Denied, Env, Known, Level, Limits, Override, Poison, Scope, SystemTools, Tree, Tripwires};
 pub use source::{ConfigError, Located, Source, did_you_mean};
-pub use suite::{DEFAULT_STAGE, Needs, Stage, Suite, SuiteKind};
+pub use suite::{AskedPlan, DEFAULT_STAGE, Needs, Stage, Suite, SuiteKind};
 pub use values::{Glob, Name, Pattern, RelativePath, Size, Time};

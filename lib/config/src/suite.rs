@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Located, Name, RelativePath, Scope};
+use crate::{Located, Name, RelativePath, Scope, Source};
 
 /// The stage of a suite that names none.
 pub const DEFAULT_STAGE: &str = "unit";
@@ -66,6 +66,18 @@ pub struct Suite {
     pub args: Vec<String>,
     /// plan: a folder or a Go `module@version`.
     pub target: Option<String>,
+    #[serde(skip)]
+    pub asked: Option<AskedPlan>,
+}
+
+/// What `gate plan` adds to a suite. Its file may lie outside the tree.
+#[derive(Clone, Debug)]
+pub struct AskedPlan {
+    pub source: Source,
+    /// The file's folder on the host.
+    pub folder: std::path::PathBuf,
+    /// Keep the workspace of a failed case.
+    pub keep: bool,
 }
 
 impl Suite {
@@ -86,6 +98,7 @@ impl Suite {
             no_default_features: false,
             args: Vec::new(),
             target: None,
+            asked: None,
         }
     }
 

@@ -33,11 +33,12 @@ impl Bench<'_> {
         if ran.said.iter().any(failed_on_a_mount) {
             setting.tree = TreeMode::Copied;
             // The second run is the one that counts, but it can't take back a leak.
-            let first = std::mem::replace(&mut ran, suite.run(&cases, desk, &setting)?).trial.findings.leaks;
-            let leaks = &mut ran.trial.findings.leaks;
-            let only_first: Vec<_> =
-                first.into_iter().filter(|old| leaks.iter().all(|new| new.target != old.target)).collect();
-            leaks.extend(only_first);
+            let mut first = std::mem::replace(&mut ran, suite.run(&cases, desk, &setting)?);
+            for (first, second) in trials(&mut first).zip(trials(&mut ran)) {
+                let (first, leaks) = (&mut first.findings.leaks, &mut second.findings.leaks);
+                first.retain(|old| leaks.iter().all(|new| new.target != old.target));
+                leaks.append(first);
+            }
             notes.push(Note {
                 kind: NoteKind::Sandbox,
                 target: "run again on a real copy of the tree, after EXDEV".into(),
@@ -46,8 +47,14 @@ impl Bench<'_> {
         let Ran { trial, said } = ran;
         anyhow::ensure!(said.len() == cases.len(), "the suite gave {} results for {} tests", said.len(), cases.len());
         let neighbour_failed = cases.len() > 1 && said.iter().any(has_failed);
-        let entry = |(case, said): (&Case, Said)| {
-            let mut entry = self.entry(unit, case, said, &trial, &setting, neighbour_failed);
+        let entry = |(case, mut said): (&Case, Said)| {
+            let own = said.trial.take();
+            let (trial, neighbour_failed) = own.as_ref().map_or((&trial, neighbour_failed), |own| (own, false));
+            let unjudged = said.unjudged.then(|| said.reason.clone());
+            let mut entry = self.entry(unit, case, said, trial, &setting, neighbour_failed);
+            if let Some(reason) = unjudged.filter(|_| !entry.status.is_red()) {
+                (entry.status, entry.outcome, entry.reason) = (Status::NotRun, None, reason);
+            }
             entry.notes.extend(notes.iter().chain(&trial.findings.note).cloned());
             entry
         };
@@ -143,6 +150,10 @@ impl Bench<'_> {
             },
         })
     }
+}
+
+fn trials(ran: &mut Ran) -> impl Iterator<Item = &mut Trial> {
+    std::iter::once(&mut ran.trial).chain(ran.said.iter_mut().filter_map(|said| said.trial.as_mut()))
 }
 
 fn has_failed(said: &Said) -> bool {

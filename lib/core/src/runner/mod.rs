@@ -2,6 +2,7 @@
 
 mod attempt;
 mod base;
+mod frame;
 mod hints;
 mod judge;
 mod needs;

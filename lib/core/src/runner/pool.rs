@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use gate_report::TestResult;
+use gate_report::{Status, TestResult};
 
 use super::attempt::Bench;
 use super::prepare::Unit;
@@ -42,7 +42,13 @@ fn run_some(bench: &Bench, units: &[Unit], order: &[usize], jobs: usize, held: &
             let attempted =
                 if context.cancel.is_set() { Err(Interrupted.into()) } else { bench.attempt(unit, &mut desk) };
             let (mut entries, error) = match attempted {
-                Ok(entries) => (entries, None),
+                Ok(entries) => {
+                    let unjudged = entries.iter().find(|entry| entry.status == Status::NotRun);
+                    let error = unjudged.map(|entry| {
+                        format!("{} was not run: {}", entry.id, entry.reason.as_deref().unwrap_or_default())
+                    });
+                    (entries, error)
+                }
                 Err(error) if error.is::<Interrupted>() => (bench.not_run(unit, "the run was interrupted"), None),
                 Err(error) => {
                     (bench.not_run(unit, &format!("{error:#}")), Some(format!("{}: {error:#}", unit.cases[0].id)))

@@ -7,6 +7,7 @@ use gate_config::{Stage, did_you_mean};
 use gate_report::{NoteKind, Report, Shard, StageResult, StageStatus, Status, TestResult, Verdict};
 
 use super::attempt::Bench;
+use super::frame::Framing;
 use super::judge::excuses;
 use super::past::Past;
 use super::prepare::{Preparation, Prepared};
@@ -140,7 +141,7 @@ impl Stages<'_> {
             self.errors.push(missing.clone());
             return self.pass_over(stage, StageStatus::Unmet, missing);
         }
-        let Prepared { units, mut broken, left_out, mut errors, elsewhere } = self.prepare(stage, true)?;
+        let Prepared { mut units, mut broken, left_out, mut errors, elsewhere } = self.prepare(stage, true)?;
         self.elsewhere |= elsewhere;
         self.report.left_out.extend(left_out);
         let (bench, context) =
@@ -148,6 +149,8 @@ impl Stages<'_> {
         let first = self.report.tests.len();
         self.report.tests.append(&mut broken);
         if self.runs_tests {
+            let mut framing = Framing { bench: &bench, entries: Vec::new(), errors: Vec::new() };
+            framing.open(&mut units);
             let tests = units.iter().map(|unit| unit.cases.len()).sum();
             (context.observer)(Event::Running { stage: &stage.name, live: stage.live, tests });
             let past = Past::read(&self.workspace.cache, &self.workspace.project.path());
@@ -168,6 +171,9 @@ impl Stages<'_> {
                     .extend(red.filter_map(|(case, _)| Some((case.id.clone(), case.location.clone()?.file))));
                 self.report.tests.append(&mut done.entries);
             }
+            framing.close(&units);
+            self.report.tests.append(&mut framing.entries);
+            errors.append(&mut framing.errors);
         } else {
             self.report.tests.extend(units.iter().flat_map(|unit| bench.not_run(unit, "only listed")));
         }

@@ -86,7 +86,8 @@ pub fn discover(workspace: &Workspace, flavor: Flavor) -> Result<Discovered> {
 
 fn make(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
     let snapshot = &request.workspace.snapshot;
-    if request.declared && !snapshot.has(&request.path) && snapshot.below(&request.path).next().is_none() {
+    let is_in_the_tree = request.declared && request.config.asked.is_none();
+    if is_in_the_tree && !snapshot.has(&request.path) && snapshot.below(&request.path).next().is_none() {
         return Err(request.error(format!("the tree has nothing at {:?}; check `path`", request.config.path.0)));
     }
     match request.config.kind {

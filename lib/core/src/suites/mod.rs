@@ -40,6 +40,11 @@ pub trait Suite: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Steps to run like tests, before the first test and after the last. Their id is the start of its tests' ids.
+    fn frame(&self) -> Option<[Case; 2]> {
+        None
+    }
+
     /// What runs these tests of one target in one process.
     fn command(&self, cases: &[&Case]) -> Command;
 
@@ -107,4 +112,8 @@ pub struct Said {
     pub reason: Option<String>,
     /// The failing line.
     pub location: Option<Location>,
+    /// It can't be judged, for `reason`. Unless it is red anyway it is `not-run`, and the run has no verdict.
+    pub unjudged: bool,
+    /// Where it had a sandbox to itself, what that saw.
+    pub trial: Option<Trial>,
 }

@@ -31,6 +31,7 @@ pub enum Version<'a> {
     },
 }
 
+#[derive(Default)]
 pub struct Snapshot {
     pub path: PathBuf,
     /// Relative, and sorted by their bytes.

@@ -7,14 +7,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gate_fakes::{Findings, Provider, Rules, Session};
 use gate_report::{Leak, LeakKind};
 use gate_sandbox::{
-    BlockedKind, Changes, End, Exit, Forking, Io, Program, Role, Sandbox, Services, Spec, TreeMode, paths,
+    BlockedKind, Changes, End, Exit, Forking, Io, Layout, Program, Role, Sandbox, Services, Spec, TreeMode, paths,
 };
 
 use super::{Clipped, World};
@@ -74,6 +74,7 @@ pub struct Setting {
 }
 
 /// One run of one command.
+#[derive(Clone, Debug)]
 pub struct Trial {
     pub exit: Exit,
     /// Its leaks include the packets and sockets that the sandbox blocked.
@@ -89,12 +90,15 @@ pub struct ToolOutput {
 
 pub struct Desk<'a> {
     pub world: &'a World<'a>,
+    layout: &'a Layout,
+    /// Where its worker comes from, and goes back to.
+    idle: &'a Mutex<Vec<Sandbox>>,
     sandbox: Option<Sandbox>,
 }
 
 impl<'a> Desk<'a> {
-    pub(super) fn new(world: &'a World) -> Self {
-        Self { world, sandbox: world.idle.lock().unwrap_or_else(PoisonError::into_inner).pop() }
+    pub(super) fn new(world: &'a World, layout: &'a Layout, idle: &'a Mutex<Vec<Sandbox>>) -> Self {
+        Self { world, layout, idle, sandbox: idle.lock().unwrap_or_else(PoisonError::into_inner).pop() }
     }
 
     /// Runs a test, with both of its streams going to `output`.
@@ -160,7 +164,7 @@ impl<'a> Desk<'a> {
         let fakes = Fakes(Session::new(setting.rules.clone(), &ids, Arc::clone(&world.authority)), false.into());
         let mut sandbox = match self.sandbox.take() {
             Some(sandbox) => sandbox,
-            None => Sandbox::start(world.level, &world.layout).context("start a sandbox")?,
+            None => Sandbox::start(world.level, self.layout).context("start a sandbox")?,
         };
         let cancel = world.workspace.context.cancel.as_fd();
         // After an error the worker is dropped, and the next command gets a new one.
@@ -191,7 +195,7 @@ impl<'a> Desk<'a> {
 
 impl Drop for Desk<'_> {
     fn drop(&mut self) {
-        self.world.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(self.sandbox.take());
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(self.sandbox.take());
     }
 }
 

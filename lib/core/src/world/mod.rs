@@ -1,5 +1,6 @@
 //! What a test sees, worked out from the config: files, programs and variables. Everything is an allowlist.
 
+mod annex;
 pub mod bare;
 mod compiler;
 mod covers;
@@ -24,6 +25,7 @@ use gate_fakes::{Authority, WEB_ADDRESS};
 use gate_report::Report;
 use gate_sandbox::{Layout, Limits, Mount, Network, Programs, Sandbox};
 
+pub use annex::Annex;
 pub use compiler::find_compiler;
 pub use desk::{Command, Desk, Setting, ToolOutput, Trial, in_tree};
 pub use environment::Environment;
@@ -192,6 +194,6 @@ impl<'a> World<'a> {
 
     /// A place for one thread to run commands, one after another.
     pub fn desk(&self) -> Desk<'_> {
-        Desk::new(self)
+        Desk::new(self, &self.layout, &self.idle)
     }
 }

@@ -83,7 +83,7 @@ pub(super) fn arrange(
 }
 
 /// A system program's name, and that of each link it leads through: `sh` needs `dash`.
-fn names_on_the_way(name: &str) -> Vec<String> {
+pub(super) fn names_on_the_way(name: &str) -> Vec<String> {
     let follow = |path: &std::path::PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
     let chain = std::iter::successors(Host::system_program(name), follow).take(16);
     chain.filter_map(|path| Some(Path::file_name(&path)?.to_string_lossy().into_owned())).collect()

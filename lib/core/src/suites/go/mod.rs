@@ -2,6 +2,7 @@
 
 mod build;
 pub mod cover;
+pub mod lend;
 mod modules;
 mod output;
 mod packages;

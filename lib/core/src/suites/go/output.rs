@@ -103,7 +103,8 @@ impl<'a> Reader<'a> {
             let (location, reason) = explain(&output, &case.folder, exists);
             let never_ran = (outcome.is_none() && !heard.started && end == End::Code(0))
                 .then(|| "the program exited 0 before this test started; to skip it, call t.Skip".into());
-            Said { outcome, seconds: heard.seconds.filter(|_| !alone), reason: never_ran.or(reason), location, output }
+            let (seconds, reason) = (heard.seconds.filter(|_| !alone), never_ran.or(reason));
+            Said { outcome, seconds, reason, location, output, ..Said::default() }
         };
         self.tests.into_iter().zip(self.cases).map(said).collect()
     }
