@@ -57,7 +57,7 @@ impl Rules {
         self.0.iter().filter_map(|entry| warn(&entry.rule)).collect()
     }
 
-    /// The same answers, with no check of counts or order: for listing tests.
+    /// The same answers, with no check of counts or order: for a shell.
     pub fn without_assertions(&self) -> Rules {
         Self(self.0.iter().map(|entry| Entry { checked: false, ..entry.clone() }).collect())
     }

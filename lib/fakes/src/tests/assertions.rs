@@ -34,7 +34,7 @@ fn order_spans_programs_and_requests() {
 }
 
 #[test]
-fn listing_checks_nothing() {
+fn a_shell_checks_nothing() {
     let bench = Bench::with(compile(ORDERED).unwrap().without_assertions());
     assert_eq!([bench.run("aws").exit, bench.run("aws").exit], [0, 0]);
     assert_eq!(bench.finish().broken, [""; 0]);
