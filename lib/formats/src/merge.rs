@@ -80,7 +80,8 @@ fn misfits(reports: &[Part]) -> Vec<String> {
         misfits.push(misfit);
         return misfits;
     }
-    let split = |report: &Report| Some(report.shard.as_ref()?.split.clone());
+    // A run that stopped has not listed all of its tests.
+    let split = |report: &Report| Some(report.shard.as_ref().filter(|_| !is_unfinished(report))?.split.clone());
     misfits.extend(disagreement(reports, "split the tests differently", split));
 
     let Some(of) = reports.iter().find_map(|(_, report)| Some(report.shard.as_ref()?.of)) else { return misfits };
@@ -108,7 +109,7 @@ fn misfits(reports: &[Part]) -> Vec<String> {
 
 fn disagreement(reports: &[Part], fault: &str, field: impl Fn(&Report) -> Option<String>) -> Option<String> {
     let mut values = reports.iter().filter_map(|(file, report)| {
-        // A run can stop before it has a tree or a split.
+        // A run can stop before it has a tree.
         field(report).filter(|value| !(value.is_empty() && is_unfinished(report))).map(|value| (file, value))
     });
     let (first_file, first) = values.next()?;

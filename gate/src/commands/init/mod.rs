@@ -49,8 +49,8 @@ pub fn run(invocation: &Invocation) -> Result<u8> {
     }
     let draft = Draft::new(&report.tests, tools);
     create(&file, &draft.text()).with_context(|| format!("write {}", file.display()))?;
-    invocation.outputs.write(&report)?;
     invocation.terminal.pause();
+    invocation.outputs.write(&report)?;
     invocation.terminal.say(&printable(&summary(&file, &draft, &report)));
     Ok(exit::GREEN)
 }

@@ -45,6 +45,7 @@ pub fn run(invocation: &Invocation) -> Result<u8> {
         machine: machine::examine(invocation.context, flags.level),
         state,
     });
+    invocation.terminal.pause();
     invocation.outputs.json.write(|out| gate_formats::write_json(&health, out))?;
     if !invocation.outputs.takes_stdout() {
         let mut table = Vec::new();

@@ -1,0 +1,47 @@
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        # The oldest runners, since a binary needs at least the glibc that it was built with.
+        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-14]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: ./check.sh dist
+      - name: Check that the archive's binary runs, and has the tag's version
+        run: |
+          tar -xzf target/dist/gate-*.tar.gz -C "$RUNNER_TEMP"
+          test "$("$RUNNER_TEMP"/gate-*/gate --version)" = "gate ${GITHUB_REF_NAME#v}"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.os }}
+          path: target/dist/gate-*.tar.gz
+          if-no-files-found: error
+
+  publish:
+    needs: build
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - name: Publish the archives with their checksums
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          sha256sum gate-*.tar.gz >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes gate-*.tar.gz SHA256SUMS
