@@ -39,6 +39,7 @@ step_lint() {
     tracked '*.py' | xargs -0 ruff check --quiet --no-cache --line-length 120
     tracked '*.py' | xargs -0 mypy --strict --no-error-summary --cache-dir "$tools/mypy"
     actionlint
+    selftests/workflows.sh
 }
 
 step_rust() {
