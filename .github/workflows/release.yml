@@ -21,8 +21,8 @@ jobs:
       - run: ./check.sh dist
       - name: Check that the archive's binary runs, and has the tag's version
         run: |
-          tar -xzf target/dist/gate-*.tar.gz -C "$RUNNER_TEMP"
-          test "$("$RUNNER_TEMP"/gate-*/gate --version)" = "gate ${GITHUB_REF_NAME#v}"
+          tar -xzf target/dist/gate-*.tar.gz -C "$RUNNER_TEMP" --strip-components=1
+          test "$("$RUNNER_TEMP/gate" --version)" = "gate ${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}
