@@ -160,6 +160,7 @@ impl<'a> Invocation<'a> {
 
     /// Shows the report, writes its files, and returns the exit code.
     pub fn conclude(&self, report: &Report) -> Result<u8> {
+        self.terminal.pause();
         let written = self.outputs.write(report);
         let shown = self.terminal.report(report);
         let code = exit::of_report(report);

@@ -33,6 +33,7 @@ pub fn run(invocation: &Invocation, filters: Vec<Glob>) -> Result<u8> {
 pub fn list(invocation: &Invocation, filters: Vec<Glob>) -> Result<u8> {
     let listed = invocation.open(filters).and_then(|(workspace, options)| runner::list(&workspace, &options));
     let report = invocation.or_unavailable(listed)?;
+    invocation.terminal.pause();
     invocation.outputs.write(&report)?;
     if !invocation.outputs.takes_stdout() {
         let tests = report.tests.iter().filter(|test| test.status == Status::NotRun);

@@ -168,8 +168,10 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Prints the gate's own trouble, and returns `code`.
 pub fn complain(error: &anyhow::Error, code: u8) -> u8 {
+    // It may quote the project's files, and GitHub's runner would take these for commands.
+    let text = printable(&format!("{error:#}")).replace("##[", "## [").replace("\n::", "\n: :");
     // With standard error gone, the exit code is all that is left.
-    drop(write_to(io::stderr().lock(), &format!("gate: {}\n", printable(&format!("{error:#}")))));
+    drop(write_to(io::stderr().lock(), &format!("gate: {text}\n")));
     code
 }
 

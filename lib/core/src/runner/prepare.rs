@@ -11,6 +11,7 @@ use super::selection::Selection;
 use super::shard::Splitter;
 use super::{Options, hints};
 use crate::Interrupted;
+use crate::cache::digest;
 use crate::suites::{Broken, Case, Found};
 use crate::world::{Desk, World};
 
@@ -31,6 +32,8 @@ pub struct Prepared {
     pub errors: Vec<String>,
     /// Some selected tests fell to other shards.
     pub elsewhere: bool,
+    /// A digest of the tests that were split between the shards.
+    pub split: String,
 }
 
 pub struct Preparation<'a, 'w> {
@@ -70,6 +73,7 @@ impl Preparation<'_, '_> {
         if let Some((splitter, (own, _))) = splitter.zip(self.options.shard) {
             let ids: Vec<Vec<_>> =
                 units.iter().map(|cases| cases.iter().map(|case| case.id.as_str()).collect()).collect();
+            prepared.split = digest(&(&prepared.split, &ids));
             let mut owners = splitter.split(&ids).into_iter();
             prepared.elsewhere |=
                 units.extract_if(.., |_| owners.next() != Some(own)).filter(|cases| !cases[0].build_only).count() > 0;

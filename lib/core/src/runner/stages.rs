@@ -111,8 +111,13 @@ impl Stages<'_> {
 
     /// Builds are hermetic, also for a live stage.
     fn prepare(&mut self, stage: &Stage, build: bool) -> Result<Prepared> {
-        Preparation { world: self.hermetic, options: self.options, stage: &stage.name, build }
-            .prepare(&mut self.suites, &mut self.rulebook)
+        let prepared = Preparation { world: self.hermetic, options: self.options, stage: &stage.name, build }
+            .prepare(&mut self.suites, &mut self.rulebook)?;
+        // A machine that lists other tests splits them elsewhere, and one that only lists runs none.
+        if let Some(shard) = &mut self.report.shard {
+            shard.split = crate::cache::digest(&(&shard.split, &prepared.split, self.runs_tests));
+        }
+        Ok(prepared)
     }
 
     /// Names the stage's tests as not run. Whether they would build has no bearing on the verdict.
@@ -141,7 +146,7 @@ impl Stages<'_> {
             self.errors.push(missing.clone());
             return self.pass_over(stage, StageStatus::Unmet, missing);
         }
-        let Prepared { mut units, mut broken, left_out, mut errors, elsewhere } = self.prepare(stage, true)?;
+        let Prepared { mut units, mut broken, left_out, mut errors, elsewhere, .. } = self.prepare(stage, true)?;
         self.elsewhere |= elsewhere;
         self.report.left_out.extend(left_out);
         let (bench, context) =
