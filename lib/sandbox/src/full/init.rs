@@ -24,28 +24,46 @@ pub fn run(prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3]) -> Result<(E
         prepared.users.become_operator()?;
     }
     let writes = room::enter(prepared, spec)?;
-    nix::unistd::setsid()?;
+    settle(prepared, &[])?;
     if spec.terminal {
         sys::take_terminal(streams[0].as_fd()).context("take the terminal")?;
     }
+    let end =
+        process::launch(spec, streams).and_then(|launched| launched.map_or_else(|code| Ok(End::Code(code)), wait_for));
+    conclude(prepared, end, writes)
+}
+
+/// Takes on the state that the command inherits, with only these capabilities.
+pub fn settle(prepared: &Prepared, capabilities: &[u8]) -> Result<()> {
+    nix::unistd::setsid()?;
     let processes = prepared.layout.limits.processes;
     process::limit(Resource::RLIMIT_NPROC, processes, processes)?;
     prctl::set_no_new_privs()?;
-    sys::drop_capabilities().context("drop capabilities")?;
+    sys::keep_capabilities(capabilities).context("drop capabilities")?;
     // This process holds the worker's descriptors, which the command must not reach through /proc.
-    prctl::set_dumpable(false)?;
+    Ok(prctl::set_dumpable(false)?)
+}
 
-    let end =
-        process::launch(spec, streams).and_then(|launched| launched.map_or_else(|code| Ok(End::Code(code)), wait_for));
+pub fn conclude(prepared: &Prepared, end: Result<End>, writes: Option<OwnedFd>) -> Result<(End, Traces)> {
     let leftovers = end_the_rest()?;
+    Ok((end?, Traces { leftovers, ..traces_in_files(prepared, writes)? }))
+}
+
+pub fn traces_in_files(prepared: &Prepared, writes: Option<OwnedFd>) -> Result<Traces> {
     let space = nix::sys::statvfs::statvfs("/")?;
     let scratch_full = space.blocks_available() == 0 || space.files_available() == 0;
     let written = writes.map_or(Ok(Vec::new()), |layer| written_paths(&layer, prepared.layout))?;
-    Ok((end?, Traces { leftovers, written, scratch_full, ..Traces::default() }))
+    Ok(Traces { written, scratch_full, ..Traces::default() })
+}
+
+/// Every process in the namespace but this one.
+pub fn processes() -> Result<impl Iterator<Item = Pid>> {
+    let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(pids.filter(|pid| *pid != 1).map(Pid::from_raw))
 }
 
 /// Reaps orphans as they end, and passes the worker's SIGQUIT on.
-fn wait_for(command: Pid) -> Result<End> {
+pub fn wait_for(command: Pid) -> Result<End> {
     let signals = SigSet::from(Signal::SIGCHLD) | Signal::SIGQUIT;
     signals.thread_block()?;
     loop {
@@ -63,9 +81,8 @@ fn end_the_rest() -> Result<Vec<String>> {
     if matches!(waitpid(None, Some(WaitPidFlag::WNOHANG)), Err(Errno::ECHILD)) {
         return Ok(Vec::new());
     }
-    let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
     // A process that has just ended has no command line, and is no leftover.
-    let lines = pids.filter(|pid| *pid != 1).filter_map(|pid| fs::read(format!("/proc/{pid}/cmdline")).ok());
+    let lines = processes()?.filter_map(|pid| fs::read(format!("/proc/{pid}/cmdline")).ok());
     let words = |line: Vec<u8>| String::from_utf8_lossy(&line).replace('\0', " ").trim().chars().take(200).collect();
     let leftovers = lines.filter(|line| !line.is_empty()).take(MOST_NAMED).map(words).collect();
     loop {

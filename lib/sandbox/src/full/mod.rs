@@ -4,6 +4,7 @@
 //! Each command gets its own mount, pid and IPC namespaces, in which a small init furnishes a fresh
 //! root from that template.
 
+mod carried;
 mod etc;
 mod init;
 mod mounts;
@@ -11,28 +12,33 @@ mod netlink;
 mod network;
 mod programs;
 mod room;
+mod running;
+mod server;
 mod template;
 mod users;
 
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use nix::poll::PollTimeout;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
-use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitStatus, waitpid};
 
 pub use users::{map_users, stand_in_owner};
 
 use crate::channel::{Channel, readable, retry};
-use crate::protocol::{Change, Door, Ended, Order, answer};
+use crate::protocol::{Change, Door, Order, answer};
 use crate::worker::announce;
-use crate::{End, Layout, Network, Spec, Traces, paths, process, sys};
+use crate::{Layout, Network, paths, process, sys};
 use programs::Bins;
+use running::{Running, Servers};
 use users::Users;
+
+/// What each command has to itself.
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWNS.union(CloneFlags::CLONE_NEWPID).union(CloneFlags::CLONE_NEWIPC);
 
 /// What a worker has built, for each command's init to read.
 struct Prepared<'a> {
@@ -42,23 +48,16 @@ struct Prepared<'a> {
     bins: Bins<'a>,
 }
 
-/// A command's init, and where it reports.
-struct Running {
-    init: Pid,
-    report: Channel,
-    killed: bool,
-}
-
 pub fn serve(layout: &Layout, main: &Channel, side: &Channel) -> Result<()> {
     let users = users::enter_namespace(main)?;
     let (mut prepared, _doors) = announce(main, prepare(layout, users))?;
-    let mut running: Option<Running> = None;
+    let (mut running, mut servers) = (None::<Running>, Servers::default());
     loop {
         let mut watched = vec![main.as_fd(), side.as_fd()];
         watched.extend(running.as_ref().map(|running| running.report.as_fd()));
         let ready = readable(&watched, PollTimeout::NONE)?;
         if let Some(finished) = running.take_if(|_| ready.get(2) == Some(&true)) {
-            main.send(&finished.ending()?, &[])?;
+            main.send(&finished.ending(&mut servers)?, &[])?;
         }
         // When the runner hangs up, this process exits, and the kernel ends its whole pid namespace.
         if ready[1] {
@@ -70,15 +69,14 @@ pub fn serve(layout: &Layout, main: &Channel, side: &Channel) -> Result<()> {
         if ready[0] {
             match (main.try_receive()?, &mut running) {
                 (None, _) => return Ok(()),
-                (Some((Order::Run(spec), streams)), _) => match prepared.start(&spec, streams) {
-                    Ok(started) => running = Some(started),
-                    Err(error) => main.send(&answer::<(End, Traces)>(Err(error)), &[])?,
-                },
-                (Some((Order::Quit, _)), Some(running)) => kill(running.init, Signal::SIGQUIT)?,
-                (Some((Order::Kill, _)), Some(running)) => {
-                    running.killed = true;
-                    kill(running.init, Signal::SIGKILL)?;
+                (Some((Order::Run(spec), streams)), _) => {
+                    match Running::start(&mut prepared, &mut servers, spec, streams) {
+                        Ok(Some(started)) => running = Some(started),
+                        not_started => main.send(&answer(not_started.map(|_| server::absent())), &[])?,
+                    }
                 }
+                (Some((Order::Quit, _)), Some(running)) => running.quit()?,
+                (Some((Order::Kill, _)), Some(running)) => running.kill(&mut servers)?,
                 // The command ended while the order was on its way.
                 (Some(_), None) => {}
             }
@@ -117,20 +115,6 @@ fn become_init() -> Result<()> {
 }
 
 impl Prepared<'_> {
-    fn start(&mut self, spec: &Spec, streams: Vec<OwnedFd>) -> Result<Running> {
-        // Earlier inits have reported, and take their mounts apart while the next command runs.
-        while matches!(waitpid(None, Some(WaitPidFlag::WNOHANG)), Ok(status) if status != WaitStatus::StillAlive) {}
-        let streams = streams.try_into().map_err(|_| anyhow!("the runner sent no standard streams"))?;
-        self.bins.arrange(&spec.programs)?;
-        let (report, to_worker) = Channel::pair()?;
-        let namespaces = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
-        let Some(init) = sys::fork_into(namespaces).context("make the command's namespaces")? else {
-            let sent = to_worker.send(&answer(init::run(self, spec, streams)), &[]);
-            sys::exit_now(i32::from(sent.is_err()));
-        };
-        Ok(Running { init, report, killed: false })
-    }
-
     fn change(&mut self, change: Change) -> Result<Option<TcpListener>> {
         match change {
             Change::AddShim(name) => self.bins.add_shim(&name).map(|()| None),
@@ -139,19 +123,5 @@ impl Prepared<'_> {
                 TcpListener::bind(address).map(Some).with_context(|| format!("bind {address}"))
             }
         }
-    }
-}
-
-impl Running {
-    fn ending(self) -> Result<Ended> {
-        if let Some((ended, _)) = self.report.try_receive()? {
-            return Ok(ended);
-        }
-        // An init can be reaped only after every process in its namespace has gone.
-        let status = retry(|| waitpid(self.init, None))?;
-        Ok(match self.killed {
-            true => Ok((End::Signal(Signal::SIGKILL as i32), Traces::default())),
-            false => Err(format!("the sandbox's init process died: {status:?}")),
-        })
     }
 }
