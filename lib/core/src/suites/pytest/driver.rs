@@ -1,0 +1,46 @@
+//! The Python half of a suite, which is built into the gate and written out for the sandbox to run.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::cache::{Slot, make_folders};
+
+pub const MAIN: &str = "main.py";
+/// Stands in where a project has no pytest config, so that pytest doesn't look for one further up.
+pub const NO_CONFIG: &str = "pytest.ini";
+
+const FILES: [(&str, &str); 12] = [
+    (MAIN, include_str!("driver/main.py")),
+    (NO_CONFIG, "[pytest]\n"),
+    ("gate_pytest/__init__.py", include_str!("driver/gate_pytest/__init__.py")),
+    ("gate_pytest/collect.py", include_str!("driver/gate_pytest/collect.py")),
+    ("gate_pytest/descriptors.py", include_str!("driver/gate_pytest/descriptors.py")),
+    ("gate_pytest/explain.py", include_str!("driver/gate_pytest/explain.py")),
+    ("gate_pytest/imports.py", include_str!("driver/gate_pytest/imports.py")),
+    ("gate_pytest/order.py", include_str!("driver/gate_pytest/order.py")),
+    ("gate_pytest/records.py", include_str!("driver/gate_pytest/records.py")),
+    ("gate_pytest/run.py", include_str!("driver/gate_pytest/run.py")),
+    ("gate_pytest/server.py", include_str!("driver/gate_pytest/server.py")),
+    ("gate_pytest/start.py", include_str!("driver/gate_pytest/start.py")),
+];
+
+/// Relative to the slot's `out`.
+pub fn folder() -> PathBuf {
+    "pytest/driver".into()
+}
+
+pub fn install(slot: &Slot) -> Result<()> {
+    let folder = slot.folder("out")?.join(folder());
+    FILES.iter().try_for_each(|(name, text)| keep(&folder.join(name), text.as_bytes()))
+}
+
+/// Gives a file these contents, and leaves it alone if it has them.
+pub fn keep(file: &Path, contents: &[u8]) -> Result<()> {
+    if std::fs::read(file).is_ok_and(|found| found == contents) {
+        return Ok(());
+    }
+    // A listing may write here, so what is there may be a link.
+    let cleared = file.parent().map_or(Ok(()), make_folders).and_then(|()| gate_sandbox::files::remove(file));
+    cleared.and_then(|()| std::fs::write(file, contents)).with_context(|| format!("write {}", file.display()))
+}

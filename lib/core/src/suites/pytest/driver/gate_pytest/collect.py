@@ -1,0 +1,139 @@
+"""Steers pytest's collection, and names what it finds."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Generator
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+
+from .explain import explain
+from .imports import Bytecode, is_within
+from .order import Order
+from .records import Records
+
+# Folders of other people's code, and of data, besides those in pytest's `norecursedirs`.
+FOREIGN = ("testdata", "vendor", "node_modules")
+LONGEST_NAME = 1000
+# For each option that some plugin has, what turns off its work on the session as a whole.
+OVERRIDES = {
+    "numprocesses": ["--numprocesses=0", "--dist=no"],
+    "cov_source": ["--no-cov"],
+    "maxfail": ["--maxfail=0"],
+    "xmlpath": ["--junit-xml="],
+    "cacheclear": ["--override-ini=cache_dir=~/.cache/pytest"],
+}
+
+
+class Test(NamedTuple):
+    name: str
+    # Which of how many parameter sets it is. That finds it again if its id has a time or a random part.
+    place: str
+    # A report stands for a file or class that skipped itself.
+    node: pytest.Item | pytest.CollectReport
+
+
+def printable(name: str) -> str:
+    if not name.isprintable():
+        name = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
+    if len(name) > LONGEST_NAME:
+        name = f"{name[: LONGEST_NAME - 20]}...{sha256(name.encode()).hexdigest()[:16]}"
+    return name
+
+
+def without_parameters(name: str) -> str:
+    file, separator, rest = name.partition("::")
+    return file + separator + rest.partition("[")[0]
+
+
+class Collector:
+    def __init__(self, order: Order, bytecode: Bytecode) -> None:
+        self.order, self.bytecode = order, bytecode
+        self.only = [os.path.normpath(os.path.join(order.top, file)) for file in order.only]
+        self.skip = [os.path.join(order.top, file) for file in order.skip]
+        self.failed: list[pytest.CollectReport] = []
+        self.skipped: list[pytest.CollectReport] = []
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> Generator[None]:
+        options = early_config.known_args_namespace
+        end = args.index("--") if "--" in args else len(args)
+        args[end:end] = [word for name, words in OVERRIDES.items() if hasattr(options, name) for word in words]
+        yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        # pytest asks nobody whether to ignore a path that was given by name.
+        start = session.config.invocation_params.dir
+        paths = {arg: Path(os.path.normpath(start / arg.partition("::")[0])) for arg in session.config.args}
+        session.config.args = [arg for arg, path in paths.items() if not (path.exists() and self._leaves_out(path))]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return collection_path.name in FOREIGN or self._leaves_out(collection_path) or None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            (self.failed if report.failed else self.skipped).append(report)
+
+    def _leaves_out(self, path: Path) -> bool:
+        name = str(path)
+        # pytest 7 finds a package, and its fixtures, by this file.
+        way = str(path.parent) if path.name == "__init__.py" else name
+        is_wanted = not self.only or any(is_within(file, way) or is_within(name, file) for file in self.only)
+        return name in self.skip or not is_wanted
+
+    def tests(self, session: pytest.Session) -> list[Test]:
+        nodes: list[pytest.Item | pytest.CollectReport] = [*session.items, *self.skipped]
+        names = [printable(node.nodeid) for node in nodes]
+        sizes = Counter(map(without_parameters, names))
+        places: Counter[str] = Counter()
+        repeats: Counter[str] = Counter()
+        tests = []
+        for name, node in zip(names, nodes):
+            function = without_parameters(name)
+            places[function] += 1
+            repeats[name] += 1
+            unique = name if repeats[name] == 1 else f"{name} #{repeats[name]}"
+            tests.append(Test(unique, f"{places[function]}/{sizes[function]}", node))
+        return tests
+
+
+class Lister:
+    def __init__(self, collector: Collector, records: Records) -> None:
+        self.collector, self.records, self.top = collector, records, collector.order.top
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        """Says which file is being imported, in case the process does not live through that."""
+        is_file = isinstance(collector, pytest.File)
+        if is_file:
+            self.records.send("importing", file=os.path.relpath(collector.path, self.top))
+        outcome = yield
+        if is_file and outcome.excinfo is None:
+            self.records.send("importing", file=None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        def in_tree(path: str | Path) -> str:
+            return os.path.relpath(session.config.rootpath / path, self.top)
+
+        for name, place, node in self.collector.tests(session):
+            if isinstance(node, pytest.Item):
+                file, (source, line, _) = in_tree(node.path), node.location
+                lines = [] if line is None or line < 0 else [(in_tree(source), line + 1)]
+            else:
+                file, lines = in_tree(node.fspath), explain(node, session.config, self.top).lines
+            self.records.send("test", name=name, place=place, file=file, lines=lines)
+        for report in self.collector.failed:
+            why = explain(report, session.config, self.top)
+            self.records.send("error", name=printable(report.nodeid), file=in_tree(report.fspath), lines=why.lines)
+            self.records.say(f"{why.reason}\n{why.text}")
+        self.collector.bytecode.prune()
+        self.records.send("listed")
+        # What is left of the session would only report on tests that did not run.
+        os._exit(0)

@@ -1,0 +1,109 @@
+"""Runs the tests that the gate named, and reports on each."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from .collect import Collector, without_parameters
+from .explain import Why, explain
+from .order import Order
+from .records import Records
+
+if TYPE_CHECKING:
+    from .server import Server
+
+NOT_COLLECTED = "it was listed, but pytest did not collect it again"
+
+
+class Runner:
+    def __init__(self, collector: Collector, records: Records, server: Server | None) -> None:
+        self.collector, self.records, self.server = collector, records, server
+        # For each item, by identity, its place in the order.
+        self.numbers: dict[int, int] = {}
+        self.current: int | None = None
+        self.reports: list[pytest.TestReport] = []
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None]:
+        self.config, order = session.config, self.collector.order
+        self.collector.bytecode.stop()
+        tests = self.collector.tests(session)
+        by_name = {test.name: test.node for test in tests}
+        by_place = {(without_parameters(test.name), test.place): test.node for test in tests}
+        # These would write the name of every test to the cache, after each test.
+        for plugin in filter(None, map(self.config.pluginmanager.get_plugin, ("lfplugin", "nfplugin"))):
+            self.config.pluginmanager.unregister(plugin)
+        # pytest ends with several full collections, which would make each fork copy the whole heap.
+        gc.freeze()
+        if self.server:
+            order = Order(self.server.serve()[2:])
+            self.records.owner = os.getpid()
+
+        items = []
+        for number, wanted in enumerate(order.tests):
+            place, _, name = wanted.partition(" ")
+            node = by_name.get(name) or by_place.get((without_parameters(name), place))
+            if isinstance(node, pytest.Item):
+                self.numbers[id(node)] = number
+                items.append(node)
+            else:
+                self._report_uncollected(number, name, node)
+        # Other files' errors have entries of their own.
+        session.items, session.testscollected, session.testsfailed = items, len(order.tests), 0
+        yield
+
+    def _report_uncollected(self, number: int, name: str, skip: pytest.CollectReport | None) -> None:
+        """It skipped itself at import, or, with other programs or fakes than the listing had, is not there."""
+        self.records.send("start", number=number)
+        reports = [skip] if skip else self.collector.failed + self.collector.skipped
+        reports = [report for report in reports if skip or name.startswith((f"{report.nodeid}::", f"{report.nodeid}/"))]
+        why = self._explain(reports[0]) if reports else Why(NOT_COLLECTED, "", [])
+        self.records.say(why.text)
+        outcome = "skip" if reports and reports[0].skipped else "fail"
+        self.records.send("end", outcome=outcome, reason=why.reason, lines=why.lines, seconds=0)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None]:
+        self.current = self.numbers.get(id(item))
+        yield
+
+    # The last in and the first out, so that the terminal's progress line is in no test's output.
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logstart(self) -> None:
+        self.reports = []
+        if self.current is not None:
+            self.records.send("start", number=self.current)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, None]:
+        outcome = yield
+        if outcome.excinfo is None and outcome.get_result():
+            outcome.force_result((outcome.get_result()[0], "", ""))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logfinish(self) -> None:
+        # A subtest can fail its test, but can't skip it or pass it.
+        own = [report for report in self.reports if not hasattr(report, "context")]
+        failed = [report for report in self.reports if report.failed]
+        skipped = [report for report in own if report.skipped]
+        passed = any(report.passed and report.when == "call" for report in own)
+        reasons = [self._explain(report) for report in failed or skipped]
+        for report, why in zip(failed, reasons):
+            self.records.say(f"_____ {report.head_line} ({report.when}) _____\n{why.text}")
+        for title, text in dict.fromkeys(section for report in self.reports for section in report.sections):
+            self.records.say(f"----- {title} -----\n{text}")
+        outcome = "fail" if failed else "skip" if skipped else "pass" if passed else None
+        reason, lines = (reasons[0].reason, reasons[0].lines) if reasons else (None, [])
+        seconds = sum(report.duration for report in own)
+        self.records.send("end", outcome=outcome, reason=reason, lines=lines, seconds=seconds)
+
+    def _explain(self, report: pytest.TestReport | pytest.CollectReport) -> Why:
+        return explain(report, self.config, self.collector.order.top)

@@ -1,0 +1,148 @@
+"""Forks this process into each test's sandbox. The sandbox's `full/server.rs` has the protocol."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import random
+import signal
+import socket
+import sys
+import warnings
+from array import array
+from typing import NoReturn
+
+from .descriptors import Descriptors, UnforkableError, identity
+
+# CAP_SYS_CHROOT and CAP_SYS_ADMIN.
+TO_JOIN_A_SANDBOX = 1 << 18 | 1 << 21
+CAPABILITIES_VERSION = 0x20080522
+DESCRIPTORS_IN_A_REQUEST = 7
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def checked(result: int) -> None:
+    if result != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def set_capabilities(effective: int, permitted: int) -> None:
+    """None is inheritable, so no program that this process starts has any."""
+    checked(libc.capset((ctypes.c_uint32 * 2)(CAPABILITIES_VERSION, 0), (ctypes.c_uint32 * 6)(effective, permitted)))
+
+
+def fork() -> int:
+    with warnings.catch_warnings():
+        # Python warns of threads, which `check_forkable` looks for.
+        warnings.simplefilter("ignore")
+        return os.fork()
+
+
+def read(path: str) -> list[str]:
+    with open(path, errors="replace") as file:
+        return file.read().splitlines()
+
+
+def check_forkable() -> None:
+    """Raises if a copy would lack something that this process has, or share it with the next copy."""
+    # Numeric libraries stop their threads at a fork, and start them again when they need them.
+    if len(os.listdir("/proc/self/task")) > 1:
+        os.waitpid(fork() or os._exit(0), 0)
+    if len(os.listdir("/proc/self/task")) > 1:
+        raise UnforkableError("a thread")
+    if any(line.split()[1][1::2] == "ws" for line in read("/proc/self/maps")):
+        raise UnforkableError("shared memory")
+    tables = [f"/proc/sysvipc/{kind}" for kind in ("shm", "sem", "msg")]
+    if any(os.path.exists(table) and len(read(table)) > 1 for table in tables):
+        raise UnforkableError("System V IPC")
+    if any(signal.getitimer(timer)[0] for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)):
+        raise UnforkableError("a timer")
+
+
+class Server:
+    def __init__(self) -> None:
+        """Call it before any of the project's code runs."""
+        set_capabilities(0, TO_JOIN_A_SANDBOX)
+        self.socket = socket.socket(fileno=os.dup(0))
+        with open(os.devnull) as empty:
+            os.dup2(empty.fileno(), 0)
+        self.streams = [identity(1), identity(2)]
+        # This leaves a spare value in the state, which seeding clears.
+        random.gauss(0, 1)
+        self.unseeded = random.getstate()[-1]
+
+    def serve(self) -> list[str]:
+        """Returns only in a copy, inside its sandbox, with its command line."""
+        try:
+            return self._serve()
+        except BaseException as error:  # noqa: BLE001
+            # Neither the server nor a half-made copy may go on into pytest. The gate starts a process instead.
+            give_up(error)
+
+    def _serve(self) -> list[str]:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        check_forkable()
+        descriptors = Descriptors(self.streams, leave=self.socket.fileno())
+        folder, randomness = os.getcwd(), random.getstate()
+        own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        self.socket.sendall(b"\0")
+        while True:
+            line, pids, mounts, ipc, _, stdout, stderr = received = self._receive()
+            join(pids)
+            child = fork()
+            if child == 0:
+                break
+            join(own_pids)
+            has_forked = os.waitpid(child, 0)[1] == 0
+            for descriptor in received[1:]:
+                os.close(descriptor)
+            if has_forked:
+                os.write(line, bytes(4))
+            os.close(line)
+
+        join(ipc, mounts)
+        set_capabilities(0, 0)
+        os.chdir(folder)
+        os.setsid()
+        copy = fork()
+        if copy != 0:
+            os.write(line, copy.to_bytes(4, sys.byteorder))
+            os._exit(0)
+        with open(line, "rb") as file:
+            words = file.read().split(b"\0")[:-1]
+        if not words:
+            os._exit(1)
+        descriptors.renew([stdout, stderr])
+        self.socket.close()
+        for descriptor in [own_pids, *received[1:]]:
+            os.close(descriptor)
+        # A fork seeds `random` anew, which is right unless the project has seeded it.
+        if randomness[-1] != self.unseeded:
+            random.setstate(randomness)
+        return [os.fsdecode(word) for word in words]
+
+    def _receive(self) -> list[int]:
+        descriptors = array("i")
+        data, controls, _, _ = self.socket.recvmsg(
+            4, socket.CMSG_SPACE(DESCRIPTORS_IN_A_REQUEST * descriptors.itemsize)
+        )
+        if not data:
+            os._exit(0)
+        descriptors.frombytes(controls[0][2])
+        return list(descriptors)
+
+
+def join(*namespaces: int) -> None:
+    set_capabilities(TO_JOIN_A_SANDBOX, TO_JOIN_A_SANDBOX)
+    for namespace in namespaces:
+        checked(libc.setns(namespace, 0))
+    set_capabilities(0, TO_JOIN_A_SANDBOX)
+
+
+def give_up(error: BaseException) -> NoReturn:
+    try:
+        os.write(2, f"gate: can't fork pytest: {error!r}\n".encode())
+    finally:
+        os._exit(1)

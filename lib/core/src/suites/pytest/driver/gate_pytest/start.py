@@ -1,0 +1,65 @@
+"""Sets up the process, runs pytest with the gate's plugins, and exits."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import NoReturn
+
+from .imports import Bytecode, lead_to_tree
+from .order import Order
+from .records import Records
+
+LEAST_PYTEST = 7
+
+
+def main() -> NoReturn:
+    order = Order(sys.argv[1:])
+    server = None
+    if order.mode == "serve":
+        from .server import Server
+
+        server = Server()
+    records = Records()
+    faulthandler.register(signal.SIGQUIT, records.descriptor, chain=True)
+    bytecode = Bytecode(order.bytecode, order.top)
+    bytecode.catch_imports()
+    if order.mode == "list":
+        sys.dont_write_bytecode = False
+    for checkout in order.checkouts:
+        lead_to_tree(checkout, order.top)
+    try:
+        import pytest
+    except ImportError as error:
+        records.send("unusable", why=f"can't import pytest ({error})")
+        finish(1)
+    if int(pytest.__version__.split(".")[0]) < LEAST_PYTEST:
+        records.send("unusable", why=f"has pytest {pytest.__version__}, and the gate needs {LEAST_PYTEST} or newer")
+        finish(1)
+    from .collect import Collector, Lister
+    from .run import Runner
+
+    bytecode.catch_rewritten_imports()
+    collector = Collector(order, bytecode)
+    second = Lister(collector, records) if order.mode == "list" else Runner(collector, records, server)
+    # As under `python -m pytest`.
+    own_folder = os.path.dirname(os.path.dirname(__file__))
+    sys.path[:] = [os.getcwd(), *(folder for folder in sys.path if folder != own_folder)]
+    sys.argv[:] = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *order.pytest_args]
+    finish(pytest.main(list(order.pytest_args), plugins=[collector, second]))
+
+
+def finish(code: int) -> NoReturn:
+    """Exits as Python does, but for freeing every object, which takes longer than most tests."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        # A test may have closed or replaced it.
+        with suppress(AttributeError, ValueError, OSError):
+            stream.flush()
+    os._exit(code)

@@ -1,0 +1,135 @@
+//! Finds the Python that a suite runs with. Every command of the gate pays for this, so answers are kept.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{Stamp, digest, recall, remember};
+use crate::host::output_of;
+use crate::world::{Workspace, real_program};
+
+const ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
+const LEAST_VERSION: (u32, u32) = (3, 8);
+/// What version managers read, in the project's folder and those above it, and in HOME.
+const VERSION_FILES: [&str; 5] =
+    [".python-version", ".tool-versions", "mise.toml", ".mise.toml", ".config/mise/config.toml"];
+/// With `-I -S` it reads no setting of the operator's, and runs no code that a package installed.
+const QUESTION: &str = "import json, os, site, sys
+print(json.dumps(dict(executable=sys.executable, prefix=sys.base_prefix, version=sys.version_info[:3],
+    library=os.path.dirname(os.__file__), packages=site.getsitepackages(),
+    user_base=site.getuserbase(), user_packages=site.getusersitepackages())))";
+
+pub struct Interpreter {
+    /// What to run. In a virtual environment it is a link, which must not be resolved.
+    pub program: PathBuf,
+    pub environment: Option<PathBuf>,
+    pub base: Installation,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Installation {
+    pub executable: PathBuf,
+    pub prefix: PathBuf,
+    pub version: (u32, u32, u32),
+    /// The standard library.
+    pub library: PathBuf,
+    pub packages: Vec<PathBuf>,
+    /// Where `pip install --user` puts things.
+    pub user_base: PathBuf,
+    pub user_packages: PathBuf,
+}
+
+/// The virtual environment in this folder of the checkout, ignored or not.
+pub fn environment_in(workspace: &Workspace, folder: &Path) -> Option<PathBuf> {
+    let places = ENVIRONMENTS.map(|name| workspace.project.top.join(folder).join(name));
+    places.into_iter().find(|place| place.join("pyvenv.cfg").is_file())
+}
+
+/// A value from a virtual environment's `pyvenv.cfg`.
+pub fn setting(environment: &Path, name: &str) -> Result<Option<String>> {
+    let file = environment.join("pyvenv.cfg");
+    let text = std::fs::read_to_string(&file).with_context(|| format!("read {}", file.display()))?;
+    let mut pairs = text.lines().filter_map(|line| line.split_once('='));
+    Ok(pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into()))
+}
+
+impl Interpreter {
+    pub fn find(workspace: &Workspace, folder: &Path) -> Result<Self> {
+        let program = match folder.ancestors().find_map(|folder| environment_in(workspace, folder)) {
+            Some(environment) => environment.join("bin/python"),
+            None => operators_python(workspace)?,
+        };
+        let environment = program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file());
+        let base = match environment {
+            Some(environment) => base_of(environment, &program, workspace)?,
+            None => program.clone(),
+        };
+        let base = ask(workspace, &base)?;
+        let (major, minor, _) = base.version;
+        let (program_name, least) = (program.display(), format!("{}.{}", LEAST_VERSION.0, LEAST_VERSION.1));
+        ensure!((major, minor) >= LEAST_VERSION, "{program_name} is Python {major}.{minor}; install {least} or newer");
+        let environment = environment.map(PathBuf::from);
+        Ok(Self { program: if environment.is_some() { program } else { base.executable.clone() }, environment, base })
+    }
+}
+
+/// The Python that a virtual environment was made from.
+fn base_of(environment: &Path, program: &Path, workspace: &Workspace) -> Result<PathBuf> {
+    let broken = || format!("the Python that {} was made from is gone; make it again", environment.display());
+    let mut base = program.canonicalize().with_context(broken)?;
+    if base.starts_with(environment.canonicalize()?) {
+        let home = PathBuf::from(setting(environment, "home")?.with_context(broken)?);
+        let version = setting(environment, "version")?.or(setting(environment, "version_info")?).unwrap_or_default();
+        let short: Vec<_> = version.split('.').take(2).collect();
+        let names = [format!("python{}", short.join(".")), "python3".into()];
+        base = names.iter().find_map(|name| home.join(name).canonicalize().ok()).with_context(broken)?;
+    }
+    // It is about to run outside the sandbox, which the project's own files never do.
+    let is_projects = base.strip_prefix(&workspace.project.top).is_ok_and(|file| workspace.snapshot.has(file));
+    ensure!(!is_projects, "{} is part of the project; make the virtual environment again", base.display());
+    Ok(base)
+}
+
+fn operators_python(workspace: &Workspace) -> Result<PathBuf> {
+    let host = workspace.context.host;
+    let missing = "`python3` is not on PATH, and the project has no .venv; install Python and pytest";
+    let found = host.which("python3").context(missing)?;
+    let Some(manager) = found.parent().filter(|folder| folder.ends_with("shims")).and_then(Path::parent) else {
+        return Ok(found);
+    };
+    let project = workspace.project.path();
+    let folders = project.ancestors().chain(host.home.as_deref());
+    let files = folders.flat_map(|folder| VERSION_FILES.map(|name| folder.join(name)));
+    let stamps: Vec<_> =
+        files.chain(["version", "versions"].map(|name| manager.join(name))).map(|file| Stamp::of(&file)).collect();
+    let is_managers = |name: &str| ["PYENV", "ASDF", "MISE", "PATH"].iter().any(|start| name.starts_with(start));
+    let variables: Vec<_> = host.env.iter().filter(|(name, _)| is_managers(&name.to_string_lossy())).collect();
+    let (file, key) = (workspace.slot.path.join("python-shim"), digest(&(&found, stamps, variables)));
+    if let Some(program) = recall::<PathBuf>(&file, &key).filter(|program| program.is_file()) {
+        return Ok(program);
+    }
+    let unselected = || format!("{} leads to no Python; install the version that the project selects", found.display());
+    let program = real_program(workspace, "python3")?.with_context(unselected)?;
+    remember(&file, &key, &program).map(|()| program)
+}
+
+fn ask(workspace: &Workspace, python: &Path) -> Result<Installation> {
+    let host = workspace.context.host;
+    let file = workspace.cache.root.join("pythons").join(digest(&python));
+    let key = digest(&(Stamp::of(python), &host.home, host.var("PYTHONUSERBASE"), QUESTION));
+    if let Some(known) = recall::<Installation>(&file, &key).filter(|known| known.executable.is_file()) {
+        return Ok(known);
+    }
+    let answer = output_of(host.command(python).args(["-I", "-S", "-c", QUESTION]).current_dir("/"));
+    let read = answer.and_then(|answer| Ok(serde_json::from_slice::<Installation>(&answer)?));
+    let mut installation = read.with_context(|| format!("{} does not work; install Python 3", python.display()))?;
+    for path in [&mut installation.executable, &mut installation.prefix, &mut installation.library] {
+        *path = path.canonicalize().with_context(|| format!("find {}", path.display()))?;
+    }
+    // A script that stands for Python may choose another one next time.
+    if python.canonicalize()? == installation.executable {
+        remember(&file, &key, &installation)?;
+    }
+    Ok(installation)
+}

@@ -1,0 +1,110 @@
+//! Reads what the driver's `records.py` writes: lines of JSON among the output.
+
+use std::path::{Path, PathBuf};
+
+use gate_report::{Location, Outcome};
+use gate_sandbox::End;
+use serde::Deserialize;
+
+use crate::suites::Said;
+use crate::tree::Snapshot;
+use crate::world::Clipped;
+
+const MARK: &[u8] = b"\x16gate:";
+
+/// Files and lines, the likeliest first. Some may be outside the tree.
+#[derive(Default, Deserialize)]
+pub struct Places(Vec<(String, u32)>);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Record {
+    /// This interpreter can't run the suite.
+    Unusable {
+        why: String,
+    },
+    /// None once the import is over.
+    Importing {
+        file: Option<PathBuf>,
+    },
+    Test {
+        name: String,
+        place: String,
+        file: PathBuf,
+        lines: Places,
+    },
+    /// Something that could not be collected. Its output follows.
+    Error {
+        name: String,
+        file: PathBuf,
+        lines: Places,
+    },
+    Listed {},
+    /// `number` is the test's place on the command line.
+    Start {
+        number: usize,
+    },
+    End {
+        outcome: Option<Outcome>,
+        reason: Option<String>,
+        lines: Places,
+        seconds: f64,
+    },
+}
+
+impl Places {
+    pub fn first_in(self, snapshot: &Snapshot) -> Option<Location> {
+        let found = self.0.into_iter().find(|(file, _)| snapshot.has(Path::new(file)));
+        found.map(|(file, line)| Location { file, line: Some(line) })
+    }
+}
+
+/// A line's plain text, and the record that ends it.
+pub fn split(line: &[u8]) -> (&[u8], Option<Record>) {
+    let parse = |at: usize| Some((&line[..at], Some(serde_json::from_slice(&line[at + MARK.len()..]).ok()?)));
+    line.windows(MARK.len()).rposition(|window| window == MARK).and_then(parse).unwrap_or((line, None))
+}
+
+/// Gathers what each test of one process said.
+pub struct Reader<'a> {
+    snapshot: &'a Snapshot,
+    tests: Vec<(Said, Clipped)>,
+    current: Option<usize>,
+    /// What was printed while no test was running.
+    between: Clipped,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(count: usize, snapshot: &'a Snapshot) -> Self {
+        Self { snapshot, tests: vec![Default::default(); count], current: None, between: Clipped::default() }
+    }
+
+    pub fn take(&mut self, line: &[u8]) {
+        let (text, record) = split(line);
+        self.current.map_or(&mut self.between, |number| &mut self.tests[number].1).push(text);
+        match record {
+            Some(Record::Start { number }) if number < self.tests.len() => {
+                // A plugin may run a test again.
+                self.tests[number].0 = Said::default();
+                self.current = Some(number);
+            }
+            Some(Record::End { outcome, reason, lines, seconds }) => {
+                let Some(number) = self.current.take() else { return };
+                let (location, seconds) = (lines.first_in(self.snapshot), (self.tests.len() > 1).then_some(seconds));
+                self.tests[number].0 = Said { outcome, reason, location, seconds, ..Said::default() };
+            }
+            _ => {}
+        }
+    }
+
+    pub fn finish(self, end: End) -> Vec<Said> {
+        let between = self.between.into_text();
+        let has_failure = self.tests.iter().any(|(said, _)| said.outcome == Some(Outcome::Fail));
+        let is_explained = end == End::Code(0) || (end == End::Code(1) && has_failure);
+        let finish = |(said, output): (Said, Clipped)| {
+            let rest = if said.outcome.is_none() || !is_explained { between.as_str() } else { "" };
+            Said { output: output.into_text() + rest, ..said }
+        };
+        self.tests.into_iter().map(finish).collect()
+    }
+}
