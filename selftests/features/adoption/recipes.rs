@@ -90,3 +90,18 @@ fn the_recipes_for_many_machines_give_one_verdict() {
     repo.set_env("GATE_ARGS", "merge shard-*.json");
     shell(&repo, last_step).exits(2).says("shard-*.json");
 }
+
+#[test]
+fn the_examples_for_records_limits_and_reports_run() {
+    let repo = installed("", &[("a", "true")]);
+    let suite = fs::read_to_string(repo.path.join("gate.toml")).unwrap();
+    for name in ["records", "limits", "reports"] {
+        let page = fs::read_to_string(project_root().join(format!("docs/{name}.md"))).unwrap();
+        let blocks = |start: &'static str| page.split("```").filter_map(move |block| block.strip_prefix(start));
+        let config: String = blocks("toml\n").collect();
+        let commands: String = blocks("sh\n").filter(|block| block.starts_with("gate ")).collect();
+        assert!(!config.is_empty() || !commands.is_empty(), "{name} has no example");
+        repo.write("gate.toml", config + &suite);
+        shell(&repo, &format!("{commands}gate")).exits(0);
+    }
+}
