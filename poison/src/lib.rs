@@ -1,8 +1,18 @@
-//! The isolation proof.
+//! The isolation proof: runs a suite on a clean made-up host and on a hostile one, with the gate and
+//! without it, and names the poisons behind each difference.
+//!
+//! Each module imports only those before it:
+//! `poison` → `learn` → `host` → `sighting` → `canaries`, `bare`, `gated` → `search` → `proof`.
 
-/// The argument that makes the binary a part of the made-up host.
-pub const HOST_FLAG: &str = "--made-up-host";
+mod bare;
+mod canaries;
+mod gated;
+mod host;
+mod learn;
+mod poison;
+mod proof;
+mod search;
+mod sighting;
 
-pub fn serve(_args: &[std::ffi::OsString]) -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
-}
+pub use host::{HOST_FLAG, serve};
+pub use proof::{Asked, blank, prove};

@@ -1,0 +1,187 @@
+//! Turns a fresh sandbox into an operator's machine. Everything here happens in namespaces of its
+//! own, inside that sandbox, so even its root is nobody on the real machine.
+
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gate_sandbox::{files, paths};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+use walkdir::WalkDir;
+
+use super::order::{GATE, Order};
+use crate::poison::is_in_tree;
+
+/// Logs a call under the name given first. It answers neutrally, as a CLI with a dead network would.
+const DECOY: &str = "/gate/decoy";
+/// Changing a file's mode copies it, for every test. So only this many small files near the test are closed.
+const MOST_CLOSED: usize = 64;
+const LARGEST_CLOSED: u64 = 256 << 10;
+const NONE: Option<&str> = None;
+
+/// Returns where the checkout is.
+pub fn furnish(order: &Order) -> Result<PathBuf> {
+    let state = &order.state;
+    enter_namespaces(if state.root { 0 } else { paths::USER_ID })?;
+    state.host_name.iter().try_for_each(nix::unistd::sethostname).context("set the host name")?;
+    fs::set_permissions("/", Permissions::from_mode(0o755))?;
+    install_decoy(&order.log)?;
+    for folder in ["/etc", "/opt"].map(Path::new) {
+        if state.files.keys().chain(state.links.keys()).any(|name| Path::new(name).starts_with(folder)) {
+            make_writable(folder, &[])?;
+        }
+    }
+    let home = Path::new(paths::HOME);
+    remove_the_gates_own(home)?;
+    add(&home.join(".gitconfig"), "[user]\n\tname = Operator\n\temail = operator@made-up.test\n")?;
+
+    let tree = Path::new(paths::TREE);
+    if let Some(given) = &order.other_checkout {
+        fresh(tree)?;
+        given.iter().try_for_each(|(name, text)| add(&tree.join(name), text))?;
+    }
+    let checkout = state.checkout.as_ref().map_or(tree.into(), PathBuf::from);
+    if checkout != tree {
+        fs::create_dir_all(&checkout)?;
+        bind(tree, &checkout)?;
+    }
+    if state.closed_tree {
+        close_files(&order.cwd)?;
+    }
+    let has_repository = checkout.join(".git").is_dir();
+    for (name, text) in state.files.iter() {
+        let file = place(name, &checkout);
+        // A test plan's target is another tree, which may have such a file of its own.
+        let is_taken = is_in_tree(name) && file.ancestors().any(|path| path.is_file() || path.is_symlink());
+        if !is_taken && (has_repository || !name.starts_with(".git/")) {
+            add(&file, text)?;
+        }
+    }
+    for (name, target) in &state.links {
+        let link = place(name, &checkout);
+        files::remove(&link).map_err(Into::into).and_then(|()| files::link(&link, target))?;
+    }
+    fs::set_permissions("/", Permissions::from_mode(0o555))?;
+    Ok(checkout)
+}
+
+/// Where a file of a poison is.
+pub fn place(name: &str, checkout: &Path) -> PathBuf {
+    match (name.strip_prefix("~/"), name.strip_prefix("../").zip(checkout.parent())) {
+        (Some(rest), _) => Path::new(paths::HOME).join(rest),
+        (_, Some((rest, parent))) => parent.join(rest),
+        _ => checkout.join(name),
+    }
+}
+
+fn enter_namespaces(id: u32) -> Result<()> {
+    let (user, group) = (nix::unistd::geteuid(), nix::unistd::getegid());
+    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWUTS)
+        .context("nest a user namespace")?;
+    let maps =
+        [("setgroups", "deny".into()), ("uid_map", format!("{id} {user} 1")), ("gid_map", format!("{id} {group} 1"))];
+    maps.iter().try_for_each(|(name, text)| fs::write(format!("/proc/self/{name}"), text)).context("map the user")
+}
+
+/// Every CLI's usual paths already lead to the shim, so the decoy takes its place. The runner's socket goes.
+fn install_decoy(log: &Path) -> Result<()> {
+    let shim = File::open(paths::SHIM)?;
+    make_writable(Path::new("/gate"), &[paths::SHIM, paths::SOCKET])?;
+    fs::write(GATE, "")?;
+    bind(&through(&shim), Path::new(GATE))?;
+    let record = format!(
+        "#!/bin/sh\nprintf 'exec:%.200s\\n' \"$*\" >>{}\necho \"$1: the decoy cloud took this call\" >&2\nexit 1\n",
+        log.display()
+    );
+    add(Path::new(DECOY), &record)?;
+    let dispatch =
+        format!("#!/bin/sh\n[ \"${{0##*/}}\" != gate ] || exec {GATE} \"$@\"\nexec {DECOY} \"${{0##*/}}\" \"$@\"\n");
+    add(Path::new(paths::SHIM), &dispatch)
+}
+
+/// A file that `[tree] include` shows there is the project's wish, and stays.
+fn remove_the_gates_own(home: &Path) -> Result<()> {
+    for name in [".aws", ".config/gate"] {
+        match files::remove(&home.join(name)) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    std::io::ErrorKind::ReadOnlyFilesystem | std::io::ErrorKind::ResourceBusy
+                ) => {}
+            removed => removed.with_context(|| format!("remove ~/{name}"))?,
+        }
+    }
+    Ok(())
+}
+
+/// Puts a copy of a read-only folder in its place. The folders in it stay read-only.
+fn make_writable(folder: &Path, left_out: &[&str]) -> Result<()> {
+    let old = File::open(folder)?;
+    fresh(folder)?;
+    for entry in fs::read_dir(through(&old))? {
+        let entry = entry?;
+        let (source, target, kind) = (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
+        if left_out.iter().any(|name| target == Path::new(name)) {
+            continue;
+        } else if kind.is_symlink() {
+            symlink(fs::read_link(&source)?, &target)?;
+        } else if kind.is_dir() {
+            fs::create_dir(&target)?;
+            bind(&source, &target)?;
+        } else {
+            fs::copy(&source, &target).with_context(|| format!("copy {}", target.display()))?;
+        }
+    }
+    Ok(())
+}
+
+fn close_files(folder: &Path) -> Result<()> {
+    let near = [WalkDir::new(folder).max_depth(1), WalkDir::new(folder.join("testdata")).max_depth(2)];
+    // There may be no `testdata`.
+    let near = near.into_iter().flatten().flatten().filter(|entry| entry.file_type().is_file());
+    let mut files: Vec<_> = near.map(|entry| entry.path().to_path_buf()).collect();
+    files.sort();
+    for file in files.iter().take(MOST_CLOSED) {
+        let metadata = file.metadata()?;
+        let closed = Permissions::from_mode(metadata.permissions().mode() & 0o700);
+        match (metadata.len() <= LARGEST_CLOSED).then(|| fs::set_permissions(file, closed)) {
+            // `[tree] include` shows it, so it is no part of the clone.
+            Some(Err(error)) if error.kind() == std::io::ErrorKind::ReadOnlyFilesystem => {}
+            set => set.unwrap_or(Ok(())).with_context(|| format!("close {}", file.display()))?,
+        }
+    }
+    Ok(())
+}
+
+/// Adds text to a file, or makes a folder.
+fn add(file: &Path, text: &str) -> Result<()> {
+    let write = || {
+        if file.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return fs::create_dir_all(file);
+        }
+        file.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mut opened = File::options().create(true).append(true).open(file)?;
+        opened.write_all(text.as_bytes())?;
+        if text.starts_with("#!") { opened.set_permissions(Permissions::from_mode(0o755)) } else { Ok(()) }
+    };
+    write().with_context(|| format!("write {}", file.display()))
+}
+
+/// A path that still leads to this file once something is mounted over it.
+fn through(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+fn fresh(folder: &Path) -> Result<()> {
+    mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some("mode=755,size=64m"))
+        .with_context(|| format!("mount a tmpfs at {}", folder.display()))
+}
+
+fn bind(source: &Path, target: &Path) -> Result<()> {
+    mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)
+        .with_context(|| format!("mount {}", target.display()))
+}

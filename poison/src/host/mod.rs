@@ -1,0 +1,183 @@
+//! The made-up host: a fresh `full` sandbox for each command, dressed up as an operator's machine.
+//!
+//! The sandbox gives it no link out, none of the real operator's files, and a record of packets and
+//! DNS queries. Inside, the gate's binary adds the poisons and the decoys, and then starts the command.
+
+#[cfg(target_os = "linux")]
+mod decoys;
+#[cfg(target_os = "linux")]
+mod furnish;
+#[cfg(target_os = "linux")]
+mod inside;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod order;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::Permissions;
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gate_core::world::bare::Launch;
+use gate_core::world::programs::{OPTIONAL_TOOLS, TRIPWIRES};
+use gate_core::world::{Command, Equipment, Setting, Trial, Workspace, World};
+use gate_report::{Leak, LeakKind};
+use gate_sandbox::{Access, End, Forking, Mount, Program, TreeMode, paths};
+use tempfile::NamedTempFile;
+
+#[cfg(target_os = "linux")]
+pub use inside::serve;
+pub use order::HOST_FLAG;
+use order::{Order, POST, READY, TROUBLE};
+
+use crate::poison::{Origin, Poison, State, is_in_tree};
+
+/// Variables that only the gate would set, by how their names start.
+const THE_GATES_OWN: [&str; 11] = [
+    "AWS_",
+    "GH_",
+    "GIT_",
+    "XDG_CONFIG_",
+    "XDG_CACHE_",
+    "XDG_DATA_",
+    "XDG_STATE_",
+    "SSL_CERT_",
+    "CURL_CA_",
+    "REQUESTS_CA_",
+    "NODE_EXTRA_CA_",
+];
+const LONGEST_LOG: u64 = 64 << 10;
+
+#[cfg(not(target_os = "linux"))]
+pub fn serve(_: &[OsString]) -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}
+
+/// One state of the made-up host.
+#[derive(Clone, Default)]
+pub struct MadeUp {
+    pub state: State,
+    pub other_checkout: Option<BTreeMap<String, String>>,
+    precious: Vec<String>,
+}
+
+/// Adds the post, and a place for each decoy CLI.
+pub fn equip(workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
+    equipment.mounts.push(Mount { host: post(workspace)?, at: POST.into(), access: Access::Shared });
+    equipment.programs.extend(decoy_programs(workspace).into_iter().map(|name| (name, Program::Shim)));
+    Ok(())
+}
+
+/// The programs that a poison may install. One that the project declares is the real one on every host.
+pub fn decoy_programs(workspace: &Workspace) -> BTreeSet<String> {
+    let config = &workspace.config;
+    let hermetic = config.stage.iter().filter(|stage| !stage.live);
+    let declared: Vec<_> =
+        config.tools.iter().map(|tool| &**tool).chain(hermetic.flat_map(|stage| &stage.needs.tools)).collect();
+    let added = config.tripwires.add.iter().map(|name| name.0.as_str());
+    let names = TRIPWIRES.into_iter().chain(OPTIONAL_TOOLS).chain(added);
+    names.filter(|name| declared.iter().all(|tool| tool.0 != *name)).map(String::from).collect()
+}
+
+fn post(workspace: &Workspace) -> Result<PathBuf> {
+    workspace.slot.folder("post")
+}
+
+/// A file that commands on the made-up host can use, and its path there.
+pub fn share(workspace: &Workspace, contents: &[u8]) -> Result<(NamedTempFile, PathBuf)> {
+    let mut file = NamedTempFile::new_in(post(workspace)?).context("make a file for the made-up host")?;
+    file.write_all(contents)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o666))?;
+    let inside = Path::new(POST).join(file.path().file_name().unwrap_or_default());
+    Ok((file, inside))
+}
+
+impl MadeUp {
+    pub fn with(poisons: &[&Poison]) -> Self {
+        // Writing to what the project ignores, such as its logs, is a test's own business.
+        let precious = poisons.iter().flat_map(|poison| {
+            let is_precious = move |file: &&String| poison.origin != Origin::Learned || !is_in_tree(file);
+            poison.state.files.keys().filter(is_precious).cloned()
+        });
+        Self { state: State::of(poisons), other_checkout: None, precious: precious.collect() }
+    }
+
+    /// Runs a command on this host. The trial's leaks are whatever it reached.
+    pub fn run(&self, world: &World, command: &Command, setting: &Setting, launch: Launch) -> Result<Trial> {
+        let workspace = world.workspace;
+        let (log, log_inside) = share(workspace, b"")?;
+        let mut order = self.order(world, command, log_inside);
+        if setting.tree == TreeMode::Direct {
+            // What is written there would outlast this host.
+            order.state.files.retain(|file, _| !is_in_tree(file) && !file.starts_with(".git/"));
+            order.state.closed_tree = false;
+            order.precious.retain(|file| order.state.files.contains_key(file));
+        }
+        let (_order, order_inside) = share(workspace, &serde_json::to_vec(&order)?)?;
+        let words = [Path::new(paths::BIN).join("gate").into(), HOST_FLAG.into(), "host".into(), order_inside.into()];
+        let absent = decoy_programs(workspace).into_iter().filter(|name| !self.state.programs.contains(name));
+        // Fakes are the gate's doing, so a made-up host has none.
+        let setting =
+            Setting { rules: Default::default(), absent: absent.collect(), forking: Forking::No, ..setting.clone() };
+        let mut trial = launch(&Command::new::<OsString>(words, Path::new("")), &setting)?;
+        // Most of these are the poisons' own files and processes.
+        trial.exit.traces.written.clear();
+        trial.exit.traces.leftovers.clear();
+
+        // Through the descriptor, because the command could have put a link in the file's place.
+        let mut bytes = Vec::new();
+        log.as_file().take(LONGEST_LOG).read_to_end(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes);
+        if let Some(trouble) = text.lines().find_map(|line| line.strip_prefix(TROUBLE)) {
+            bail!("the made-up host can't be built: {trouble}");
+        }
+        let end = trial.exit.end;
+        ensure!(text.starts_with(READY) || end == End::TimedOut, "the made-up host did not start: {end:?}");
+        trial.findings.leaks.extend(text.lines().filter_map(reach));
+        Ok(trial)
+    }
+
+    fn order(&self, world: &World, command: &Command, log: PathBuf) -> Order {
+        let mut env = world.environment.of(command);
+        let configured = &world.workspace.config.env.set;
+        env.retain(|name, _| {
+            let name = name.to_string_lossy();
+            configured.keys().any(|set| set.0 == name) || !THE_GATES_OWN.iter().any(|start| name.starts_with(start))
+        });
+        env.extend(command.env.iter().map(|(name, value)| (name.into(), value.clone())));
+        let moved = |word: &OsString| self.state.checkout.as_deref().map_or(word.clone(), |to| relocate(word, to));
+        let mut env: BTreeMap<_, _> = env.iter().map(|(name, value)| (name.clone(), moved(value))).collect();
+        env.extend(self.state.env.iter().map(|(name, value)| (name.into(), value.into())));
+        if let Some(path) = env.get_mut(&OsString::from("PATH")) {
+            let folders: Vec<_> = self.state.path.iter().map(OsString::from).chain([path.clone()]).collect();
+            *path = folders.join(":".as_ref());
+        }
+        Order {
+            argv: command.argv.iter().map(moved).collect(),
+            env: env.into_iter().collect(),
+            cwd: moved(&command.cwd.clone().into()).into(),
+            state: State { env: BTreeMap::new(), ..self.state.clone() },
+            other_checkout: self.other_checkout.clone(),
+            precious: self.precious.clone(),
+            log,
+        }
+    }
+}
+
+/// A word that is a path in the tree, or a flag with such a value, for a checkout that has moved.
+fn relocate(word: &OsString, checkout: &str) -> OsString {
+    let Some(text) = word.to_str() else { return word.clone() };
+    let value_at = text.find('=').filter(|_| text.starts_with('-')).map_or(0, |at| at + 1);
+    match text[value_at..].strip_prefix(paths::TREE).filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        Some(rest) => format!("{}{checkout}{rest}", &text[..value_at]).into(),
+        None => word.clone(),
+    }
+}
+
+fn reach(line: &str) -> Option<Leak> {
+    let kinds = [LeakKind::Exec, LeakKind::Network, LeakKind::Socket, LeakKind::Write, LeakKind::Process];
+    let (kind, target) = line.split_once(':')?;
+    Some(Leak::new(kinds.into_iter().find(|known| known.as_str() == kind)?, target.trim_end()))
+}

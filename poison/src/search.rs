@@ -1,0 +1,182 @@
+//! From a difference to its causes: repeat the control, then halve the poisons with only the affected tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use crate::poison::Poison;
+use crate::sighting::{BROKEN, Sighting, Sightings, Subject};
+
+/// How often the clean and the hostile run are each repeated before a search, and again after it.
+const REPEATS: usize = 3;
+
+/// A smallest set of poisons, and the tests that it changes.
+pub struct Cause<'p> {
+    pub poisons: Vec<&'p Poison>,
+    pub tests: BTreeMap<String, Sighting>,
+}
+
+pub struct Search<'a, 'p> {
+    subject: &'a mut dyn Subject,
+    clean: &'a Sightings,
+    progress: &'a dyn Fn(&str),
+    /// Tests whose calls have arguments that change by themselves.
+    loose: BTreeSet<String>,
+    pub flaky: BTreeSet<String>,
+    pub causes: Vec<Cause<'p>>,
+}
+
+type Changed = BTreeMap<String, Sighting>;
+
+impl<'a, 'p> Search<'a, 'p> {
+    pub fn new(subject: &'a mut dyn Subject, clean: &'a Sightings, progress: &'a dyn Fn(&str)) -> Self {
+        Self { subject, clean, progress, loose: BTreeSet::new(), flaky: BTreeSet::new(), causes: Vec::new() }
+    }
+
+    /// Lets all of `pool` in, and explains each difference. Each cause is then taken out and its tests
+    /// are tried again, so that one poison can't hide another.
+    pub fn explain(&mut self, pool: &[&'p Poison]) -> Result<()> {
+        let mut open = vec![(pool.to_vec(), None::<Vec<String>>)];
+        while let Some((pool, ids)) = open.pop() {
+            if pool.is_empty() {
+                continue;
+            }
+            let changed = self.changed(&pool, ids.as_deref())?;
+            let mut unexplained = self.steady(&pool, changed)?;
+            while let Some((first, _)) = unexplained.first_key_value() {
+                let first = first.clone();
+                (self.progress)(&format!("Finding what changes {first}"));
+                let poisons = self.smallest(&first, &[], &pool)?;
+                // What one poison changes, it alone explains. A larger set may be too large for another test.
+                let tried: Vec<_> =
+                    if poisons.len() == 1 { unexplained.keys().cloned().collect() } else { vec![first.clone()] };
+                let changed = if poisons.len() == pool.len() {
+                    unexplained.clone().into_iter().filter(|(id, _)| tried.contains(id)).collect()
+                } else {
+                    self.changed(&poisons, Some(&tried))?
+                };
+                let tests = self.steady(&poisons, changed)?;
+                unexplained.retain(|id, _| *id != first && !tests.contains_key(id) && !self.flaky.contains(id));
+                if !tests.contains_key(&first) {
+                    self.flaky.insert(first);
+                }
+                if !tests.is_empty() {
+                    let is_left = |poison: &&&Poison| poisons.iter().all(|blamed| blamed.name != poison.name);
+                    open.push((pool.iter().filter(is_left).copied().collect(), Some(tests.keys().cloned().collect())));
+                    self.causes.push(Cause { poisons, tests });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The tests that these poisons change.
+    fn changed(&mut self, poisons: &[&Poison], ids: Option<&[String]>) -> Result<Changed> {
+        let seen = self.subject.watch(poisons, ids)?;
+        let every = || self.clean.tests.keys().chain(seen.tests.keys()).cloned().collect();
+        let ids: BTreeSet<String> = ids.map_or_else(every, |ids| ids.iter().cloned().collect());
+        let mut changed: Changed = ids.into_iter().map(|id| (id.clone(), seen.of(&id, self.clean))).collect();
+        changed.retain(|id, now| !self.flaky.contains(id) && self.is_changed(id, now));
+        Ok(changed)
+    }
+
+    fn is_changed(&self, id: &str, now: &Sighting) -> bool {
+        now.differs(&self.clean.of(id, self.clean), !self.loose.contains(id))
+    }
+
+    /// Keeps the tests that give the same again and again, both clean and with these poisons.
+    fn steady(&mut self, poisons: &[&Poison], mut changed: Changed) -> Result<Changed> {
+        for is_control in [true, false].repeat(REPEATS) {
+            // A build that breaks is not left to chance, and repeating it would cost whole runs.
+            let ids: Vec<_> =
+                changed.iter().filter(|(_, now)| now.status != BROKEN).map(|(id, _)| id.clone()).collect();
+            if ids.is_empty() {
+                break;
+            }
+            let again = self.subject.watch(if is_control { &[] } else { poisons }, Some(&ids))?;
+            for id in ids {
+                let before = if is_control { self.clean.of(&id, self.clean) } else { changed[&id].clone() };
+                let now = again.of(&id, self.clean);
+                if now.differs(&before, false) {
+                    self.flaky.insert(id);
+                } else if now.differs(&before, true) {
+                    self.loose.insert(id);
+                }
+            }
+            changed.retain(|id, now| !self.flaky.contains(id) && self.is_changed(id, now));
+        }
+        Ok(changed)
+    }
+
+    /// Given that `fixed` and `pool` together change the test and `fixed` alone does not: a part of
+    /// `pool` that does so with `fixed`, and from which nothing can be left out.
+    fn smallest(&mut self, id: &str, fixed: &[&'p Poison], pool: &[&'p Poison]) -> Result<Vec<&'p Poison>> {
+        if pool.len() <= 1 {
+            return Ok(pool.to_vec());
+        }
+        let (left, right) = pool.split_at(pool.len() / 2);
+        for half in [left, right] {
+            if !self.changed(&[fixed, half].concat(), Some(&[id.into()]))?.is_empty() {
+                return self.smallest(id, fixed, half);
+            }
+        }
+        // It takes something from each half.
+        let of_left = self.smallest(id, &[fixed, right].concat(), left)?;
+        let of_right = self.smallest(id, &[fixed, &of_left].concat(), right)?;
+        Ok([of_left, of_right].concat())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its one test fails when a function of the poisons' numbers, and of how many runs came before, says so.
+    struct Scripted<F>(F, usize);
+
+    impl<F: Fn(&[usize], usize) -> bool> Subject for Scripted<F> {
+        fn watch(&mut self, poisons: &[&Poison], _: Option<&[String]>) -> Result<Sightings> {
+            let numbers: Vec<_> = poisons.iter().map(|poison| poison.name.parse().unwrap()).collect();
+            self.1 += 1;
+            let status = if self.0(&numbers, self.1) { "fail" } else { "pass" };
+            Ok(Sightings { tests: [("test".into(), Sighting::new("suite", status))].into(), ..Sightings::default() })
+        }
+    }
+
+    /// Returns the causes, whether the test is flaky, and how many runs it took.
+    fn search(size: usize, fails: impl Fn(&[usize], usize) -> bool) -> (BTreeSet<Vec<usize>>, bool, usize) {
+        let poisons: Vec<_> = (0..size).map(|name| Poison { name: name.to_string(), ..Poison::default() }).collect();
+        let mut subject = Scripted(fails, 0);
+        let clean = subject.watch(&[], None).unwrap();
+        let mut search = Search::new(&mut subject, &clean, &|_| {});
+        search.explain(&Vec::from_iter(&poisons)).unwrap();
+        let numbers = |cause: &Cause| cause.poisons.iter().map(|poison| poison.name.parse().unwrap()).collect();
+        (search.causes.iter().map(numbers).collect(), !search.flaky.is_empty(), subject.1)
+    }
+
+    #[test]
+    fn every_cause_of_one_two_or_three_poisons_is_found_exactly() {
+        for bits in (1u32..1 << 9).filter(|bits| bits.count_ones() <= 3) {
+            let cause: Vec<usize> = (0..9).filter(|at| bits & (1 << at) != 0).collect();
+            let (found, flaky, _) = search(9, |poisons, _| cause.iter().all(|needed| poisons.contains(needed)));
+            assert_eq!((found, flaky), ([cause].into(), false));
+        }
+    }
+
+    #[test]
+    fn one_cause_does_not_hide_another_and_a_thousand_poisons_take_few_runs() {
+        let (found, _, runs) = search(1000, |in_, _| in_.contains(&999) || (in_.contains(&3) && in_.contains(&700)));
+        assert_eq!(found, [vec![3, 700], vec![999]].into());
+        assert!(runs < 100, "{runs} runs");
+    }
+
+    #[test]
+    fn a_test_that_changes_by_itself_is_flaky_and_no_poison_is_blamed() {
+        // The second and third of these follow the alternation of clean and hostile runs for a while.
+        let moods: [fn(usize) -> bool; 3] = [|run| run == 2, |run| run % 2 == 0 && run <= 8, |run| run > 1];
+        for mood in moods {
+            let (found, flaky, _) = search(8, |_, run| mood(run));
+            assert_eq!((found, flaky), (BTreeSet::new(), true));
+        }
+    }
+}

@@ -1,0 +1,4 @@
+#!/bin/sh
+# Expects no saved state.
+set -eu
+test ! -e "$HOME/.widget/state.json"
