@@ -1,0 +1,86 @@
+//! Reads Cargo's config files: the project's for a test's variables, and everyone's registry settings for the fetch.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use toml::{Table, Value};
+
+use crate::host::Host;
+use crate::tree::Snapshot;
+use crate::world::Workspace;
+
+/// Cargo prefers the first.
+const FILES: [&str; 2] = ["config", "config.toml"];
+/// The operator says how crates are fetched, and nothing about which.
+const FROM_THE_OPERATOR: [&str; 6] = ["source", "registries", "registry", "http", "net", "credential-alias"];
+/// The project says which. No key in these names a program.
+const FROM_THE_PROJECT: [&str; 3] = ["source", "patch", "resolver"];
+/// Keys whose values are relative to the folder that holds `.cargo`.
+const PATHS: [&str; 4] = ["directory", "local-registry", "cainfo", "path"];
+
+/// The project's files that apply in a folder, weakest first, each with the folder that holds its `.cargo`.
+pub fn of_project(snapshot: &Snapshot, folder: &Path) -> Result<Vec<(PathBuf, Table)>> {
+    let mut found = Vec::new();
+    for above in folder.ancestors() {
+        if let Some(file) = FILES.iter().map(|name| above.join(".cargo").join(name)).find(|file| snapshot.has(file)) {
+            let table = snapshot.text(&file)?.parse().with_context(|| format!("read {}", file.display()))?;
+            found.insert(0, (above.to_path_buf(), table));
+        }
+    }
+    Ok(found)
+}
+
+pub fn cargo_home(host: &Host) -> Option<PathBuf> {
+    host.var("CARGO_HOME").map(|home| host.cwd.join(home)).or(host.home.as_ref().map(|home| home.join(".cargo")))
+}
+
+/// The whole config of the fetch. `copy` stands for the top of the tree there.
+pub fn for_fetching(workspace: &Workspace, folder: &Path, copy: &Path) -> Result<Table> {
+    let mut merged = Table::new();
+    for (base, table) in of_project(&workspace.snapshot, folder)? {
+        for (key, mut value) in table {
+            if key == "registries" {
+                let registries = value.as_table_mut().into_iter().flat_map(|table| table.iter_mut());
+                registries
+                    .filter_map(|(_, one)| one.as_table_mut())
+                    .for_each(|one| one.retain(|key, _| key == "index"));
+            } else if !FROM_THE_PROJECT.contains(&&*key) {
+                continue;
+            }
+            anchor(&mut value, &if key == "patch" { copy } else { &workspace.snapshot.path }.join(&base));
+            merge(&mut merged, key, value);
+        }
+    }
+    // The operator has the last word, so that a project can't turn their token on another server.
+    let mut folders: Vec<_> = workspace.project.top.ancestors().skip(1).map(|above| above.join(".cargo")).collect();
+    folders.extend(cargo_home(workspace.context.host));
+    for folder in folders.iter().rev() {
+        let Some(file) = FILES.iter().map(|name| folder.join(name)).find(|file| file.is_file()) else { continue };
+        let text = std::fs::read_to_string(&file).with_context(|| format!("read {}", file.display()))?;
+        // The parser's own message quotes the line, which may hold a token.
+        let table: Table = text.trim_start_matches('\u{feff}').parse().map_err(|error: toml::de::Error| {
+            anyhow::anyhow!("{} is not TOML ({}); mend it", file.display(), error.message())
+        })?;
+        for (key, mut value) in table.into_iter().filter(|(key, _)| FROM_THE_OPERATOR.contains(&key.as_str())) {
+            anchor(&mut value, folder.parent().unwrap_or(folder));
+            merge(&mut merged, key, value);
+        }
+    }
+    Ok(merged)
+}
+
+fn anchor(value: &mut Value, base: &Path) {
+    for (key, value) in value.as_table_mut().into_iter().flat_map(|table| table.iter_mut()) {
+        match value {
+            Value::String(path) if PATHS.contains(&key.as_str()) => *path = base.join(&path).display().to_string(),
+            value => anchor(value, base),
+        }
+    }
+}
+
+fn merge(into: &mut Table, key: String, value: Value) {
+    match (into.get_mut(&key), value) {
+        (Some(Value::Table(old)), Value::Table(new)) => new.into_iter().for_each(|(key, value)| merge(old, key, value)),
+        (_, value) => drop(into.insert(key, value)),
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds the Cargo workspaces in a tree from its manifests alone, so that finding them needs no toolchain.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use toml::{Table, Value};
+
+use crate::tree::Snapshot;
+
+pub const MANIFEST: &str = "Cargo.toml";
+/// A manifest below one of these is output, someone else's code or a test's data, unless a workspace names it.
+const PASSED_OVER: [&str; 9] =
+    ["target", "vendor", "node_modules", "fixture", "fixtures", "test-fixtures", "testdata", "test-data", "test_data"];
+
+/// A workspace, or a package that is in none.
+pub struct Root {
+    pub folder: PathBuf,
+    /// The suite covers the members at or below this folder. None is all of them.
+    pub part: Option<PathBuf>,
+    /// The packages that Cargo would look for here, as (name, folder).
+    pub packages: Vec<(String, PathBuf)>,
+}
+
+/// A declared suite is the one workspace that its path is in. Otherwise every one below the path is found.
+pub fn find(snapshot: &Snapshot, path: &Path, declared: bool) -> Vec<Root> {
+    let mut manifests = Manifests { snapshot, read: BTreeMap::new() };
+    let enclosing = path.ancestors().find(|folder| snapshot.has(&folder.join(MANIFEST)));
+    let below = snapshot.folders_with(path, MANIFEST).filter(|folder| !is_passed_over(snapshot, folder, path));
+    let below: Vec<_> = below.filter(|folder| Some(*folder) != enclosing).collect();
+    // Above the path, a manifest that only lists members has nothing of its own to test.
+    let is_a_package = |folder: &&Path| *folder == path || manifests.get(folder, &["package"]).is_some();
+    let enclosing = enclosing.filter(is_a_package).filter(|folder| *folder == path || below.is_empty());
+    let only = enclosing.filter(|_| declared).map(|folder| manifests.root_of(folder));
+
+    let mut roots = BTreeMap::new();
+    for folder in enclosing.into_iter().chain(below) {
+        let root = manifests.root_of(folder);
+        let is_fuzzer = manifests.get(folder, &["package", "metadata", "cargo-fuzz"]).is_some();
+        if only.as_ref().is_some_and(|only| *only != root) || (is_fuzzer && Some(folder) != enclosing) {
+            continue;
+        }
+        let covered = enclosing.unwrap_or(path);
+        let part = (!root.starts_with(covered)).then(|| covered.to_path_buf());
+        let name = manifests.get(folder, &["package", "name"]).and_then(Value::as_str);
+        let root = roots.entry(root.clone()).or_insert(Root { folder: root, part, packages: Vec::new() });
+        root.packages.extend(name.map(|name| (name.to_owned(), folder.to_path_buf())));
+    }
+    roots.into_values().collect()
+}
+
+fn is_passed_over(snapshot: &Snapshot, folder: &Path, start: &Path) -> bool {
+    let mut parts = folder.strip_prefix(start).unwrap_or(folder).iter().map(|part| part.to_string_lossy());
+    // `cargo vendor` leaves this file in each crate, whatever it calls the folder.
+    snapshot.has(&folder.join(".cargo-checksum.json"))
+        || parts.any(|part| PASSED_OVER.contains(&&*part) || part.starts_with('.'))
+}
+
+/// One that can't be read is empty here. Cargo says what is wrong with it.
+pub fn manifest(snapshot: &Snapshot, folder: &Path) -> Table {
+    snapshot.text(&folder.join(MANIFEST)).ok().and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+struct Manifests<'a> {
+    snapshot: &'a Snapshot,
+    read: BTreeMap<PathBuf, Value>,
+}
+
+impl Manifests<'_> {
+    fn get(&mut self, folder: &Path, keys: &[&str]) -> Option<&Value> {
+        let top = self.read.entry(folder.into()).or_insert_with(|| manifest(self.snapshot, folder).into());
+        keys.iter().try_fold(&*top, |value, key| value.get(key))
+    }
+
+    /// The folder that Cargo takes for this manifest's workspace.
+    fn root_of(&mut self, folder: &Path) -> PathBuf {
+        if let Some(named) = self.get(folder, &["package", "workspace"]).and_then(Value::as_str) {
+            let root = resolve(folder, named);
+            return if self.snapshot.has(&root.join(MANIFEST)) { root } else { folder.into() };
+        }
+        let holds = |above: &&Path| {
+            self.get(above, &["workspace"]).is_some_and(|workspace| {
+                let names = |key| {
+                    let paths = workspace.get(key).and_then(Value::as_array).into_iter().flatten();
+                    paths.filter_map(Value::as_str).any(|path| folder.starts_with(resolve(above, path)))
+                };
+                *above == folder || names("members") || !names("exclude")
+            })
+        };
+        folder.ancestors().find(holds).unwrap_or(folder).into()
+    }
+}
+
+/// Joins the two and works out each `..`, without asking the file system.
+pub fn resolve(base: &Path, relative: impl AsRef<Path>) -> PathBuf {
+    let parts = relative.as_ref().components().filter(|part| *part != Component::CurDir);
+    parts.fold(base.into(), |mut path: PathBuf, part| {
+        match part {
+            Component::ParentDir => drop(path.pop()),
+            part => path.push(part),
+        }
+        path
+    })
+}
