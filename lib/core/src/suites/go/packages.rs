@@ -17,6 +17,8 @@ use crate::world::{Desk, ToolOutput, fetch};
 use crate::{Event, cache};
 
 const FIELDS: &str = "-json=ImportPath,Dir,Match,GoFiles,TestGoFiles,XTestGoFiles,Error,DepsErrors";
+/// In the slot's `out`, for where the build cache can't be used.
+const LISTING_CACHE: &str = "go-listing";
 /// How `go` says that it would have gone to the network.
 const NOT_FETCHED: &str = "GOPROXY=off";
 
@@ -83,6 +85,15 @@ pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Vec<Package>, Box
             fetched?;
         }
     }
+    // Listing rewrites entries in the build cache, which fails where another user made them. And what a
+    // bare run writes there doesn't last long enough to be read.
+    let is_denied = answer.stderr.contains("permission denied") && answer.stderr.contains("go-build");
+    if is_denied || (answer.succeeded && workspace.bare.is_some()) {
+        let own = workspace.slot.folder("out")?.join(LISTING_CACHE);
+        gate_sandbox::files::remove(&own).and_then(|()| std::fs::create_dir(&own)).context("make a cache for `go`")?;
+        let command = command.env("GOCACHE", Path::new(crate::suites::OUT).join(LISTING_CACHE));
+        answer = desk.tool(&command, Role::Toolchain)?;
+    }
     if !answer.succeeded {
         let (id, folder) = (format!("{}{}", suite.module.path, suite.suffix), suite.module.folder.clone());
         let location = output::first_location(&answer.stderr, &folder, &|file| workspace.snapshot.has(file));
@@ -137,7 +148,7 @@ fn describe(suite: &GoSuite, desk: &Desk, listed: &[Listed]) -> Result<Vec<Packa
         let main = mains.get(format!("{}.test", entry.import_path).as_str());
         let generated = main.filter(|main| main.error.is_none()).and_then(|main| main.go_files.first());
         let (names, fault) = match generated {
-            Some(file) => (names_in_main(&read_generated(suite, file)?), None),
+            Some(file) => (names_in_main(&read_generated(suite, desk, file)?), None),
             None if test_files.is_empty() => (Vec::new(), None),
             // Its build will say what is wrong. Until then, filters go by the names in the source.
             None => {
@@ -158,7 +169,11 @@ fn describe(suite: &GoSuite, desk: &Desk, listed: &[Listed]) -> Result<Vec<Packa
     Ok(packages)
 }
 
-fn read_generated(suite: &GoSuite, file: &Path) -> Result<String> {
+fn read_generated(suite: &GoSuite, desk: &Desk, file: &Path) -> Result<String> {
+    if let Ok(inside) = file.strip_prefix(crate::suites::OUT) {
+        let file = desk.world.workspace.slot.path.join("out").join(inside);
+        return std::fs::read_to_string(file).context("read the test program that `go` generated");
+    }
     let inside = file.strip_prefix(toolchain::BUILD_CACHE);
     let inside = inside.map_err(|_| crate::usage("[env] must leave GOCACHE to the gate; remove it there"))?;
     std::fs::read_to_string(suite.toolchain.build_cache.join(inside))
