@@ -20,15 +20,23 @@ impl Channel {
         UnixStream::pair().map(|(near, far)| (Self(near), Self(far)))
     }
 
-    pub fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> Result<()> {
+    /// A message as it is sent.
+    pub fn frame(message: &impl Serialize) -> Result<Vec<u8>> {
         let mut bytes = postcard::to_extend(message, vec![0; 4])?;
         let length = u32::try_from(bytes.len() - 4)?;
         bytes[..4].copy_from_slice(&length.to_ne_bytes());
+        Ok(bytes)
+    }
+
+    pub fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> Result<()> {
+        let bytes = Self::frame(message)?;
+        if descriptors.is_empty() {
+            return Ok((&self.0).write_all(&bytes)?);
+        }
         let raw: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
         let rights = [ControlMessage::ScmRights(&raw)];
-        let rights = &rights[..usize::from(!raw.is_empty())];
         let slices = [IoSlice::new(&bytes)];
-        let sent = retry(|| sendmsg::<()>(self.0.as_raw_fd(), &slices, rights, MsgFlags::empty(), None))?;
+        let sent = retry(|| sendmsg::<()>(self.0.as_raw_fd(), &slices, &rights, MsgFlags::empty(), None))?;
         Ok((&self.0).write_all(&bytes[sent..])?)
     }
 

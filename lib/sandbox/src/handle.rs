@@ -11,9 +11,10 @@ use anyhow::{Context, Error, Result};
 use gate_config::Level;
 
 use crate::channel::Channel;
-use crate::protocol::{Order, Ready, Start};
+use crate::lower::Names;
+use crate::protocol::{Answer, Order, Ready, Start};
 use crate::watch::{Doors, Watch};
-use crate::{Exit, Io, Layout, Services, Spec, WORKER_FLAG, full};
+use crate::{Exit, Io, Layout, Services, Spec, WORKER_FLAG};
 
 /// After an error, drop it and start another.
 pub struct Sandbox {
@@ -22,6 +23,7 @@ pub struct Sandbox {
     doors: Doors,
     main: Channel,
     side: Mutex<Channel>,
+    level: Level,
     output_limit: u64,
     _worker: Reaped,
 }
@@ -34,22 +36,25 @@ impl Sandbox {
             .arg0("gate")
             .arg(WORKER_FLAG)
             .env_clear()
+            .envs(switches())
             .current_dir("/")
             .stdin(OwnedFd::from(far_main))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
             .with_context(|| format!("start {} as a worker", layout.gate.display()))?;
+        #[cfg(target_os = "linux")]
         let pid = worker.id();
         let worker = Reaped(Some(worker));
         main.send(&Start { level, layout: layout.clone() }, &[far_side.as_fd()])?;
         drop(far_side);
+        #[cfg(target_os = "linux")]
         if level == Level::Full {
-            full::map_users(&main, pid)?;
+            crate::full::map_users(&main, pid)?;
         }
         let (ready, descriptors) = main.receive::<Ready>()?;
         let doors = Doors::new(ready.map_err(Error::msg)?.into_iter().zip(descriptors))?;
-        Ok(Self { doors, main, side: Mutex::new(side), output_limit: layout.limits.output, _worker: worker })
+        Ok(Self { doors, main, side: Mutex::new(side), level, output_limit: layout.limits.output, _worker: worker })
     }
 
     /// A command that fails, or can't be found, is an [`Exit`]. An error is the sandbox's own trouble.
@@ -65,8 +70,25 @@ impl Sandbox {
         let streams = [stdin.as_fd(), writers[0].as_fd(), writers[writers.len() - 1].as_fd()];
         self.main.send(&Order::Run(spec.clone()), &streams)?;
         drop((stdin, writers));
-        watch.until_the_end(spec, readers, io)
+        if self.level == Level::Full {
+            return watch.until_the_end(spec, readers, io);
+        }
+        let names = self.main.receive::<Answer<Names>>()?.0.map_err(Error::msg)?;
+        let (mut stdout, mut stderr) = (names.fixing(io.stdout), io.stderr.map(|stderr| names.fixing(stderr)));
+        let io = Io { stdin: None, stdout: &mut stdout, stderr: stderr.as_mut().map(|it| it as _), cancel: io.cancel };
+        let exit = watch.until_the_end(spec, readers, io)?;
+        [stdout].into_iter().chain(stderr).try_for_each(|output| output.finish()).context("pass the output on")?;
+        Ok(exit)
     }
+}
+
+/// The variables by which a selftest steers a worker. A release build has none.
+fn switches() -> Option<(&'static str, std::ffi::OsString)> {
+    #[cfg(all(debug_assertions, target_os = "linux"))]
+    if let Some(abi) = std::env::var_os(crate::confined::FORCED_ABI) {
+        return Some((crate::confined::FORCED_ABI, abi));
+    }
+    None
 }
 
 /// A pipe that any user may open again, which is what writing to `/dev/stdout` does.

@@ -4,11 +4,16 @@
 //! once, from a [`Layout`], and makes the rest afresh for each command.
 
 mod channel;
+#[cfg(target_os = "linux")]
+mod confined;
 pub mod files;
+#[cfg(target_os = "linux")]
 mod full;
 mod handle;
 mod layout;
+mod lower;
 pub mod paths;
+mod probe;
 mod process;
 mod protocol;
 mod spec;
@@ -19,9 +24,19 @@ pub mod unguard;
 mod watch;
 mod worker;
 
+#[cfg(target_os = "linux")]
+pub use confined::landlock_abi;
+#[cfg(target_os = "linux")]
 pub use full::stand_in_owner;
 pub use handle::Sandbox;
 pub use layout::{Access, Cover, Layout, Limits, Mount, Network, Program, Programs};
+pub use probe::probe;
 pub use process::pin_runner_state;
 pub use spec::{Blocked, BlockedKind, Changes, End, Exit, Forking, Io, Role, Services, Spec, Traces, TreeMode};
 pub use worker::{WORKER_FLAG, serve};
+
+/// Only `full` has a stand-in for root, and only Linux has `full`.
+#[cfg(not(target_os = "linux"))]
+pub fn stand_in_owner() -> Option<u32> {
+    None
+}

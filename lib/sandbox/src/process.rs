@@ -76,7 +76,8 @@ pub fn launch(spec: &Spec, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Resu
 fn spawn(program: &Path, spec: &Spec, streams: [&OwnedFd; 3]) -> io::Result<Pid> {
     let mut attributes = PosixSpawnAttr::init()?;
     attributes.set_sigdefault(&sys::every_signal())?;
-    attributes.set_flags(PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
+    attributes.set_sigmask(&SigSet::empty())?;
+    attributes.set_flags(PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK)?;
     let mut actions = PosixSpawnFileActions::init()?;
     streams.iter().zip(0..).try_for_each(|(stream, number)| actions.add_dup2(stream.as_raw_fd(), number))?;
     let argv = spec.argv.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;

@@ -1,6 +1,7 @@
 //! The messages between the runner and a worker.
 //!
 //! The main channel carries [`Start`], then [`Ready`], then an [`Ended`] for each [`Order::Run`].
+//! Below `full`, the names for its output come before each [`Ended`], as soon as the command starts.
 //! The side channel carries a [`Change`] and its answer, at any time.
 
 use std::net::SocketAddr;

@@ -1,28 +1,44 @@
 //! The system calls that have no safe wrapper. This is the only module that may use `unsafe`.
 
+#[cfg(target_os = "linux")]
+pub mod seccomp;
+
 use std::io::IoSliceMut;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+#[cfg(target_os = "linux")]
 use std::path::Path;
+use std::path::PathBuf;
 
+#[cfg(target_os = "linux")]
+use nix::NixPath;
+use nix::Result;
 use nix::errno::Errno;
+#[cfg(target_os = "linux")]
 use nix::sched::CloneFlags;
 use nix::sys::signal::SigSet;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::unistd::Pid;
-use nix::{NixPath, Result};
 
 use crate::End;
 
 pub fn receive_with_descriptors(socket: BorrowedFd, buffer: &mut [u8]) -> Result<(usize, Vec<OwnedFd>)> {
     let mut space = nix::cmsg_space!([RawFd; 16]);
     let mut slices = [IoSliceMut::new(buffer)];
-    let message = recvmsg::<()>(socket.as_raw_fd(), &mut slices, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    #[cfg(target_os = "linux")]
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = MsgFlags::empty();
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut slices, Some(&mut space), flags)?;
     let mut descriptors = Vec::new();
     for control in message.cmsgs()? {
         if let ControlMessageOwned::ScmRights(received) = control {
             // SAFETY: the kernel has just made these descriptors for this process, and nothing else has them.
             descriptors.extend(received.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }));
         }
+    }
+    #[cfg(not(target_os = "linux"))]
+    for descriptor in &descriptors {
+        nix::fcntl::fcntl(descriptor, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))?;
     }
     Ok((message.bytes, descriptors))
 }
@@ -55,6 +71,7 @@ pub fn every_signal() -> SigSet {
 }
 
 /// Like `fork`, into new namespaces. The child gets `None`. Only a process with one thread may call it.
+#[cfg(target_os = "linux")]
 pub fn fork_into(namespaces: CloneFlags) -> Result<Option<Pid>> {
     let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
     // SAFETY: with no new stack and no shared memory this is fork, and the worker has one thread.
@@ -63,16 +80,49 @@ pub fn fork_into(namespaces: CloneFlags) -> Result<Option<Pid>> {
 }
 
 /// Reaps one child that has ended, if any has. nix's `waitpid` loses a child that a real-time signal ended.
+#[cfg(target_os = "linux")]
 pub fn reap_any() -> Result<Option<(Pid, End)>> {
+    reap(-1, libc::WNOHANG).map(|(pid, end)| (pid.as_raw() != 0).then_some((pid, end)))
+}
+
+/// Waits until this child ends, or any child.
+pub fn wait_for_child(child: Option<Pid>) -> Result<(Pid, End)> {
+    reap(child.map_or(-1, Pid::as_raw), 0)
+}
+
+fn reap(which: i32, flags: i32) -> Result<(Pid, End)> {
     let mut status = 0;
     // SAFETY: the pointer is to a live integer.
-    let pid = Errno::result(unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) })?;
+    let pid = Errno::result(unsafe { libc::waitpid(which, &raw mut status, flags) })?;
     let end = if libc::WIFEXITED(status) {
         End::Code(libc::WEXITSTATUS(status))
     } else {
         End::Signal(libc::WTERMSIG(status))
     };
-    Ok((pid != 0).then(|| (Pid::from_raw(pid), end)))
+    Ok((Pid::from_raw(pid), end))
+}
+
+/// The child gets `None`. Only a process with one thread may call it.
+pub fn fork() -> Result<Option<Pid>> {
+    // SAFETY: the worker has one thread, so no lock is held in the child.
+    let pid = Errno::result(unsafe { libc::fork() })?;
+    Ok((pid != 0).then(|| Pid::from_raw(pid)))
+}
+
+/// The path that this program was run by, with its links not yet followed.
+#[cfg(target_os = "linux")]
+pub fn executed_path() -> Option<PathBuf> {
+    // SAFETY: it takes no pointer.
+    let path = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const libc::c_char;
+    // SAFETY: the kernel put this text, which ends in a zero, on the stack for the life of the process.
+    let path = (!path.is_null()).then(|| unsafe { std::ffi::CStr::from_ptr(path) })?;
+    Some(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path.to_bytes()).into())
+}
+
+/// The path that this program was run by, with its links not yet followed.
+#[cfg(not(target_os = "linux"))]
+pub fn executed_path() -> Option<PathBuf> {
+    std::env::current_exe().ok()
 }
 
 /// Ends a forked child without running what its parent would at exit.
@@ -82,6 +132,7 @@ pub fn exit_now(code: i32) -> ! {
 }
 
 /// Makes a mount, and every mount below it, read-only.
+#[cfg(target_os = "linux")]
 pub fn make_read_only(path: &Path) -> Result<()> {
     let attributes = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let size = size_of_val(&attributes);
@@ -95,12 +146,14 @@ pub fn make_read_only(path: &Path) -> Result<()> {
 }
 
 /// Keeps the capabilities through changes of user, and stops uid 0 from gaining any at exec.
+#[cfg(target_os = "linux")]
 pub fn detach_capabilities_from_users() -> Result<()> {
     let bits = (libc::SECBIT_NOROOT | libc::SECBIT_NO_SETUID_FIXUP) as libc::c_ulong;
     // SAFETY: it takes no pointer.
     Errno::result(unsafe { libc::prctl(libc::PR_SET_SECUREBITS, bits, 0usize, 0usize, 0usize) }).map(drop)
 }
 
+#[cfg(target_os = "linux")]
 pub fn drop_capabilities() -> Result<()> {
     keep_capabilities(&[])
 }
@@ -121,6 +174,7 @@ pub fn keep_capabilities(kept: &[u8]) -> Result<()> {
 }
 
 /// Swaps the operator's kernel keyring, which can hold credentials, for an empty one.
+#[cfg(target_os = "linux")]
 pub fn leave_keyring() -> Result<()> {
     let join = libc::c_long::from(libc::KEYCTL_JOIN_SESSION_KEYRING);
     // SAFETY: a null name is allowed, and asks for a new keyring.
@@ -138,6 +192,7 @@ pub fn take_terminal(terminal: BorrowedFd) -> Result<()> {
 }
 
 /// Binds a packet socket to every protocol on one interface.
+#[cfg(target_os = "linux")]
 pub fn bind_to_interface(socket: BorrowedFd, index: i32) -> Result<()> {
     let address = libc::sockaddr_ll {
         sll_family: libc::AF_PACKET as u16,

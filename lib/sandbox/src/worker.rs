@@ -7,13 +7,16 @@ use gate_config::Level;
 
 use crate::channel::Channel;
 use crate::protocol::{Door, Ready, Start, answer};
-use crate::{full, sys};
+use crate::{lower, probe, sys};
 
 /// The argument that makes the binary a worker.
 pub const WORKER_FLAG: &str = "--sandbox-worker";
 
 /// Serves the runner on standard input until it hangs up.
 pub fn serve() -> Result<()> {
+    if std::env::args_os().nth(2).is_some_and(|argument| argument == probe::ARGUMENT) {
+        return probe::try_guards();
+    }
     sys::close_inherited_descriptors()?;
     // Signals from the operator's terminal are for the runner, which ends the commands in order.
     nix::unistd::setsid()?;
@@ -22,10 +25,11 @@ pub fn serve() -> Result<()> {
     let (Start { level, layout }, mut descriptors) = main.receive()?;
     let side = Channel::from(descriptors.pop().context("the runner sent no side channel")?);
     match level {
-        Level::Full => full::serve(&layout, &main, &side),
-        Level::Confined | Level::Env => {
-            announce::<()>(&main, Err(anyhow!("this build has only the full level"))).map(drop)
-        }
+        #[cfg(target_os = "linux")]
+        Level::Full => crate::full::serve(&layout, &main, &side),
+        #[cfg(not(target_os = "linux"))]
+        Level::Full => announce::<()>(&main, Err(anyhow!("only Linux has namespaces"))).map(drop),
+        Level::Confined | Level::Env => lower::serve(level, &layout, &main, &side),
     }
 }
 

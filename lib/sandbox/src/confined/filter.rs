@@ -1,0 +1,234 @@
+//! The seccomp filter: which system calls are refused outright, and which wait for the worker.
+//!
+//! It is written by hand because the crates for it can't hand a call to a listener.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
+use anyhow::{Context, Result};
+use libc::{c_long, sock_filter};
+
+use super::caller::FileArgument as File;
+use super::network::Form;
+use super::processes::Target;
+
+/// Why a call waits.
+#[derive(Clone, Copy)]
+pub enum Held {
+    Address(Form),
+    Exec(File),
+    /// It changes a file in a way that Landlock doesn't see.
+    Metadata(File),
+    /// It gives a file a second name, through which writes would go unnoticed.
+    Link(File),
+    Process(Target),
+    HostName,
+}
+
+const ARCHITECTURES: [(&str, u32); 3] = [("x86_64", 0xC000_003E), ("aarch64", 0xC000_00B7), ("riscv64", 0xC000_00F3)];
+/// The same on every architecture.
+const FCHMODAT2: c_long = 452;
+const SETXATTRAT: c_long = 463;
+const REMOVEXATTRAT: c_long = 466;
+/// From this one on, calls are newer than the filter and may do anything. So are x86's 32-bit ones.
+const FILE_SETATTR: u32 = 469;
+
+const PATH: File = File { folder: None, path: Some(0), flags: None, follows: true };
+const LINK: File = File { follows: false, ..PATH };
+const DESCRIPTOR: File = File { folder: Some(0), path: None, flags: None, follows: true };
+const AT: File = File { folder: Some(0), path: Some(1), flags: None, follows: true };
+const fn at(flags: usize) -> File {
+    File { flags: Some(flags), ..AT }
+}
+
+const METADATA: &[(c_long, File)] = &[
+    (libc::SYS_fchmod, DESCRIPTOR),
+    (libc::SYS_fchmodat, AT),
+    (FCHMODAT2, at(3)),
+    (libc::SYS_fchown, DESCRIPTOR),
+    (libc::SYS_fchownat, at(4)),
+    (libc::SYS_utimensat, at(3)),
+    (libc::SYS_setxattr, PATH),
+    (libc::SYS_lsetxattr, LINK),
+    (libc::SYS_fsetxattr, DESCRIPTOR),
+    (SETXATTRAT, at(2)),
+    (libc::SYS_removexattr, PATH),
+    (libc::SYS_lremovexattr, LINK),
+    (libc::SYS_fremovexattr, DESCRIPTOR),
+    (REMOVEXATTRAT, at(2)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chmod, PATH),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chown, PATH),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_lchown, LINK),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_utime, PATH),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_utimes, PATH),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_futimesat, AT),
+];
+/// io_uring makes calls that no filter sees, and keyrings can hold the operator's credentials.
+const ABSENT: [c_long; 6] = [
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+    libc::SYS_keyctl,
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+];
+/// Each takes a process first, where zero is the caller.
+const SCHEDULING: [c_long; 5] = [
+    libc::SYS_prlimit64,
+    libc::SYS_sched_setaffinity,
+    libc::SYS_sched_setattr,
+    libc::SYS_sched_setparam,
+    libc::SYS_sched_setscheduler,
+];
+const SIGNALS: [(c_long, Target); 6] = [
+    (libc::SYS_kill, Target::ProcessOrGroup),
+    (libc::SYS_tkill, Target::Process),
+    (libc::SYS_tgkill, Target::Process),
+    (libc::SYS_rt_sigqueueinfo, Target::Process),
+    (libc::SYS_rt_tgsigqueueinfo, Target::Process),
+    (libc::SYS_pidfd_send_signal, Target::Descriptor),
+];
+/// Typing into a terminal, and setting a file's flags in the two ways there are.
+const REFUSED_IOCTLS: [u32; 4] = [libc::TIOCSTI as u32, libc::TIOCLINUX as u32, 0x4008_6602, 0x401C_5820];
+
+const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
+const HOLD: u32 = libc::SECCOMP_RET_USER_NOTIF;
+
+pub struct Filter {
+    pub program: Vec<sock_filter>,
+    /// Lets one `sendmsg` through: the one that hands the listener to the worker.
+    pub password: u32,
+    held: HashMap<c_long, Held>,
+}
+
+impl Filter {
+    pub fn new(abi: i32) -> Result<Self> {
+        let own = ARCHITECTURES.iter().find(|(name, _)| *name == std::env::consts::ARCH);
+        let (_, architecture) = own.context("there is no seccomp filter for this processor")?;
+        let password = RandomState::new().hash_one(()) as u32 | 1 << 31;
+        let mut program = vec![load(4), skip(libc::BPF_JEQ, *architecture, 1, 0), give(libc::SECCOMP_RET_KILL_PROCESS)];
+        program.extend([load(0), skip(libc::BPF_JGE, FILE_SETATTR, 0, 1), give(fail(libc::ENOSYS))]);
+        let mut filter = Self { program, password, held: HashMap::new() };
+        filter.add_network();
+        filter.add_files(abi);
+        filter.add_processes(abi);
+        ABSENT.into_iter().for_each(|call| filter.on(call, &[give(fail(libc::ENOSYS))]));
+        filter.program.push(give(ALLOW));
+        Ok(filter)
+    }
+
+    pub fn held(&self, call: c_long) -> Option<Held> {
+        self.held.get(&call).copied()
+    }
+
+    fn add_network(&mut self) {
+        self.hold(libc::SYS_connect, Held::Address(Form::Connect), &[]);
+        let is_null = [argument(4), skip(libc::BPF_JEQ, 0, 0, 3), load(16 + 8 * 4 + 4)];
+        self.hold(libc::SYS_sendto, Held::Address(Form::SendTo), &[&is_null[..], &when(0, ALLOW)].concat());
+        self.hold(libc::SYS_sendmsg, Held::Address(Form::Message), &when_argument(3, &[self.password], ALLOW));
+        self.hold(libc::SYS_sendmmsg, Held::Address(Form::Messages), &[]);
+        self.hold(libc::SYS_uname, Held::HostName, &[]);
+
+        let netlink = [when_argument(2, &[libc::NETLINK_ROUTE as u32], ALLOW), vec![give(fail(libc::EPROTONOSUPPORT))]];
+        let protocols = [0, libc::IPPROTO_TCP, libc::IPPROTO_UDP, libc::IPPROTO_ICMP, libc::IPPROTO_ICMPV6];
+        let inet = [when_argument(2, &protocols.map(|it| it as u32), ALLOW), vec![give(fail(libc::EPROTONOSUPPORT))]];
+        let mut steps = when_argument(0, &[libc::AF_UNIX as u32], ALLOW);
+        for (family, then) in [(libc::AF_NETLINK, &netlink), (libc::AF_INET, &inet), (libc::AF_INET6, &inet)] {
+            steps.extend(only_for(family as u32, &then.concat()));
+        }
+        steps.push(give(fail(libc::EAFNOSUPPORT)));
+        self.on(libc::SYS_socket, &steps);
+    }
+
+    fn add_files(&mut self, abi: i32) {
+        self.hold(libc::SYS_execve, Held::Exec(PATH), &[]);
+        self.hold(libc::SYS_execveat, Held::Exec(at(4)), &[]);
+        METADATA.iter().for_each(|(call, file)| self.hold(*call, Held::Metadata(*file), &[]));
+        self.hold(libc::SYS_linkat, Held::Link(at(4)), &[]);
+        #[cfg(target_arch = "x86_64")]
+        self.hold(libc::SYS_link, Held::Link(PATH), &[]);
+        self.on(libc::SYS_ioctl, &[when_argument(1, &REFUSED_IOCTLS, fail(libc::EPERM)), vec![give(ALLOW)]].concat());
+        if abi >= 3 {
+            return;
+        }
+        // Before ABI 3 Landlock lets a file be emptied, by name or by opening it with no right to write.
+        self.hold(libc::SYS_truncate, Held::Metadata(PATH), &[]);
+        let empties = |flags| {
+            let [truncate, mode] = [libc::O_TRUNC, libc::O_WRONLY | libc::O_RDWR].map(|bits| bits as u32);
+            let masked = [argument(flags), statement(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, truncate | mode)];
+            let refused = fail(libc::EACCES);
+            [&masked[..], &when(truncate, refused), &when(truncate | mode, refused), &[give(ALLOW)]].concat()
+        };
+        self.on(libc::SYS_openat, &empties(2));
+        #[cfg(target_arch = "x86_64")]
+        self.on(libc::SYS_open, &empties(1));
+        self.on(libc::SYS_openat2, &[give(fail(libc::ENOSYS))]);
+    }
+
+    fn add_processes(&mut self, abi: i32) {
+        for call in SCHEDULING {
+            self.hold(call, Held::Process(Target::Process), &when_argument(0, &[0], ALLOW));
+        }
+        self.hold(libc::SYS_setpriority, Held::Process(Target::Kind { process: 0 }), &[]);
+        self.hold(libc::SYS_ioprio_set, Held::Process(Target::Kind { process: 1 }), &[]);
+        // From ABI 6 Landlock keeps signals in.
+        if abi < 6 {
+            SIGNALS.into_iter().for_each(|(call, target)| self.hold(call, Held::Process(target), &[]));
+        }
+    }
+
+    /// The call waits, unless the `first` steps decide otherwise.
+    fn hold(&mut self, call: c_long, why: Held, first: &[sock_filter]) {
+        self.held.insert(call, why);
+        self.on(call, &[first, &[give(HOLD)]].concat());
+    }
+
+    fn on(&mut self, call: c_long, steps: &[sock_filter]) {
+        self.program.extend(only_for(call as u32, steps));
+    }
+}
+
+/// `steps` must end in a verdict.
+fn only_for(value: u32, steps: &[sock_filter]) -> Vec<sock_filter> {
+    [&[skip(libc::BPF_JEQ, value, 0, steps.len() as u8)], steps].concat()
+}
+
+fn when(value: u32, verdict: u32) -> Vec<sock_filter> {
+    only_for(value, &[give(verdict)])
+}
+
+fn when_argument(index: u32, values: &[u32], verdict: u32) -> Vec<sock_filter> {
+    [argument(index)].into_iter().chain(values.iter().flat_map(|value| when(*value, verdict))).collect()
+}
+
+/// Its low half.
+fn argument(index: u32) -> sock_filter {
+    load(16 + 8 * index)
+}
+
+/// From `seccomp_data`: the call's number, the architecture, an address, then the arguments.
+fn load(offset: u32) -> sock_filter {
+    statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
+}
+
+fn give(verdict: u32) -> sock_filter {
+    statement(libc::BPF_RET | libc::BPF_K, verdict)
+}
+
+fn fail(errno: i32) -> u32 {
+    libc::SECCOMP_RET_ERRNO | errno as u32
+}
+
+fn skip(test: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
+    sock_filter { jt: if_true, jf: if_false, ..statement(libc::BPF_JMP | test | libc::BPF_K, value) }
+}
+
+fn statement(code: u32, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+}

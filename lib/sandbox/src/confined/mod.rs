@@ -1,0 +1,172 @@
+//! The `confined` level on Linux.
+//!
+//! Landlock decides what can be read, written and run. It denies in silence and knows nothing of
+//! addresses or file modes, so a seccomp filter holds those calls up for the worker to judge and record.
+//!
+//! The worker reads a call's arguments from the caller's memory, and the kernel then reads them
+//! again. That stops any accident, but not code that sets out to change them in between.
+
+mod caller;
+mod filter;
+mod metadata;
+mod network;
+mod owners;
+mod processes;
+mod programs;
+mod rules;
+mod sinks;
+
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use anyhow::{Context, Error, Result, ensure};
+use landlock::RulesetCreated;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::channel::{Channel, retry};
+use crate::lower::{Guard, Reach};
+use crate::protocol::{Answer, Door};
+use crate::sys::seccomp;
+use crate::{Layout, Programs, Spec, Traces};
+use caller::{Caller, Reply};
+use filter::{Filter, Held};
+
+/// Before it, no file could be moved to another folder.
+const LEAST_ABI: i32 = 2;
+/// Makes a debug build act as on an older kernel.
+#[cfg(debug_assertions)]
+pub const FORCED_ABI: &str = "GATE_LANDLOCK_ABI";
+
+pub struct Confined<'a> {
+    layout: &'a Layout,
+    abi: i32,
+    filter: Filter,
+    network: network::Network,
+    programs: programs::Programs<'a>,
+    reach: Reach,
+    /// For `reach`.
+    ruleset: Option<RulesetCreated>,
+    listener: Option<OwnedFd>,
+    traces: Traces,
+    linked_a_file: bool,
+}
+
+/// The Landlock ABI that the gate uses; zero if there is none.
+pub fn landlock_abi() -> i32 {
+    #[cfg(debug_assertions)]
+    if let Some(forced) = std::env::var(FORCED_ABI).ok().and_then(|abi| abi.parse().ok()) {
+        return seccomp::landlock_abi().min(forced);
+    }
+    seccomp::landlock_abi()
+}
+
+impl<'a> Confined<'a> {
+    pub fn new(layout: &'a Layout) -> Result<(Self, Vec<(Door, OwnedFd)>)> {
+        let abi = landlock_abi();
+        ensure!(abi > 0, "Landlock is missing or turned off");
+        ensure!(abi >= LEAST_ABI, "Landlock has ABI {abi}, and {LEAST_ABI} is needed");
+        let (network, doors) = network::Network::new(layout.network).context("listen on loopback")?;
+        let confined = Self {
+            layout,
+            abi,
+            filter: Filter::new(abi)?,
+            network,
+            programs: programs::Programs::new(layout),
+            reach: Reach::default(),
+            ruleset: None,
+            listener: None,
+            traces: Traces::default(),
+            linked_a_file: false,
+        };
+        Ok((confined, doors))
+    }
+
+    fn judge_one(&mut self) -> Result<()> {
+        let Some(listener) = self.listener.as_ref().map(AsFd::as_fd) else { return Ok(()) };
+        // A caller may have been ended meanwhile, and then older kernels would wait for the next.
+        let mut polled = [PollFd::new(listener, PollFlags::POLLIN)];
+        retry(|| poll(&mut polled, PollTimeout::ZERO))?;
+        let call = match polled[0].revents().unwrap_or(PollFlags::empty()) {
+            events if events.contains(PollFlags::POLLIN) => seccomp::next_call(listener),
+            _ => return Ok(()),
+        };
+        let caller = match call {
+            Err(Errno::ENOENT | Errno::EINTR) => return Ok(()),
+            call => Caller::new(listener, call.context("hear a system call")?),
+        };
+        let (reach, traces) = (&self.reach, &mut self.traces);
+        let judged = match self.filter.held(caller.number()) {
+            Some(Held::Address(form)) => self.network.judge(&caller, form, reach, traces),
+            Some(Held::Exec(file)) => self.programs.judge(&caller, file, reach, traces),
+            Some(Held::Metadata(file)) => metadata::judge(&caller, file, reach),
+            Some(Held::Process(target)) => processes::judge(&caller, target),
+            Some(Held::HostName) => Ok(network::name_the_host(&caller)),
+            Some(Held::Link(file)) => {
+                self.linked_a_file |= caller.file(file).is_ok_and(|file| file.starts_with(&reach.room));
+                Ok(Reply::GoOn)
+            }
+            None => Err(Errno::ENOSYS),
+        };
+        caller.answer(judged).context("answer a system call")
+    }
+}
+
+impl Guard for Confined<'_> {
+    fn begin(&mut self, _: &mut Spec, reach: Reach, programs: &Programs) -> Result<()> {
+        if self.ruleset.is_none() || self.reach != reach {
+            let ruleset = rules::build(self.abi, self.layout, &reach).context("make the Landlock rules")?;
+            (self.ruleset, self.reach) = (Some(ruleset), reach);
+        }
+        self.programs.named = programs.clone();
+        Ok(())
+    }
+
+    fn enter(&self, worker: &Channel) -> Result<()> {
+        rules::enforce(self.ruleset.as_ref().context("there are no rules")?)?;
+        let listener = seccomp::install_filter(&self.filter.program).map_err(|error| match error {
+            Errno::EBUSY => Error::msg("another sandbox is already listening to this process's system calls"),
+            error => Error::new(error).context("install the seccomp filter"),
+        })?;
+        // Nobody could answer for this `sendmsg` yet.
+        let message = Channel::frame(&Answer::Ok(()))?;
+        retry(|| seccomp::send_past_filter(worker.as_fd(), &message, listener.as_fd(), self.filter.password))?;
+        Ok(())
+    }
+
+    fn entered(&mut self, keeper: &Channel) -> Result<()> {
+        let (entered, mut descriptors) = keeper.receive::<Answer<()>>()?;
+        entered.map_err(Error::msg)?;
+        let listener = descriptors.pop().context("the keeper sent no listener")?;
+        seccomp::prefer_quick_wakes(listener.as_fd());
+        self.listener = Some(listener);
+        Ok(())
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.listener.iter().map(AsFd::as_fd).chain(self.network.descriptors()).collect()
+    }
+
+    fn attend(&mut self, ready: &[bool]) -> Result<()> {
+        if ready[1..].contains(&true) {
+            self.network.refuse_datagrams(&mut self.traces);
+        }
+        if ready[0] { self.judge_one() } else { Ok(()) }
+    }
+
+    fn add_shim(&mut self, name: &str) {
+        self.programs.named.insert(name.into(), crate::Program::Shim);
+    }
+
+    fn open_port(&mut self, address: SocketAddr) -> Result<Option<TcpListener>> {
+        Ok(Some(self.network.open_port(address)?))
+    }
+
+    fn finish(&mut self, traces: &mut Traces) -> Result<bool> {
+        self.listener = None;
+        self.network.finish(&mut self.traces);
+        let seen = std::mem::take(&mut self.traces);
+        (traces.blocked, traces.more_blocked) = (seen.blocked, seen.more_blocked);
+        Ok(!std::mem::take(&mut self.linked_a_file))
+    }
+}

@@ -1,0 +1,111 @@
+//! Names each attempt to run a real CLI, and makes the programs that must be absent so.
+//!
+//! Landlock is what keeps the real ones from being run or read. A program of the same name that the
+//! test brought itself is none of them.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+
+use super::caller::{Caller, FileArgument, Reply};
+use crate::lower::{Reach, real_programs};
+use crate::paths::{INSTALL_BINS, SYSTEM_BINS};
+use crate::{BlockedKind, Layout, Program, Traces};
+
+/// How their names start. Each takes a script as its first argument.
+const INTERPRETERS: [&str; 8] = ["python", "sh", "bash", "dash", "zsh", "node", "perl", "ruby"];
+const MOST_ARGUMENTS: u64 = 64;
+const LONGEST_LINE: usize = 2000;
+/// What `python -m` is given, and the program that it is.
+const MODULES: [(&str, &str); 3] = [("awscli", "aws"), ("azure.cli", "az"), ("oci_cli", "oci")];
+
+pub struct Programs<'a> {
+    layout: &'a Layout,
+    /// For the running command.
+    pub named: crate::Programs,
+    real: HashSet<(u64, u64)>,
+}
+
+impl<'a> Programs<'a> {
+    pub fn new(layout: &'a Layout) -> Self {
+        let real = real_programs(layout).iter().filter_map(|path| identity(path)).collect();
+        Self { layout, named: crate::Programs::new(), real }
+    }
+
+    pub fn judge(&self, caller: &Caller, file: FileArgument, reach: &Reach, traces: &mut Traces) -> nix::Result<Reply> {
+        let (written, real) = (caller.written_path(file)?, caller.file(file).ok());
+        let list = caller.argument(file.path.unwrap_or(0) + 1);
+        let arguments = (1..MOST_ARGUMENTS).map_while(|index| {
+            let address = caller.word(list.wrapping_add(8 * index)).ok().filter(|address| *address != 0)?;
+            Some(caller.text(address).ok()?.to_string_lossy().into_owned())
+        });
+        let mut attempt = self.real_cli(&written, real.as_deref(), reach).map(|name| (name, 0));
+        if attempt.is_none() && real.as_deref().is_some_and(is_interpreter) {
+            attempt = self.interpreted(caller, &arguments.clone().take(2).collect::<Vec<_>>(), reach);
+        }
+        if let Some((name, skipped)) = attempt {
+            let line = [name].into_iter().chain(arguments.skip(skipped)).collect::<Vec<_>>().join(" ");
+            traces.block(BlockedKind::Exec, line.chars().take(LONGEST_LINE).collect());
+            // Unlike "not found", this ends a search of PATH.
+            return Err(Errno::EPERM);
+        }
+        if self.is_absent(&written) { Err(Errno::ENOENT) } else { Ok(Reply::GoOn) }
+    }
+
+    /// Its name, if this is a tripwire or a faked program and not the shim.
+    fn real_cli(&self, written: &Path, real: Option<&Path>, reach: &Reach) -> Option<String> {
+        let is_tripwire = |path: &&Path| self.named.get(&name_of(path)) == Some(&Program::Shim);
+        // At `full` one is there, installed or not.
+        let is_usual_place = is_in(written, &SYSTEM_BINS) || is_in(written, &INSTALL_BINS);
+        if is_usual_place && is_tripwire(&written) && real != Some(&self.layout.gate) {
+            return Some(name_of(written));
+        }
+        let real = real.filter(|real| *real != self.layout.gate)?;
+        let named = [written, real].into_iter().find(is_tripwire);
+        if identity(real).is_some_and(|file| self.real.contains(&file)) {
+            return Some(name_of(named.unwrap_or(real)));
+        }
+        let is_shown = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
+        let is_closed = !is_shown(&reach.writable) && !is_shown(&reach.readable) && !crate::paths::is_system(real);
+        let is_covered = self.layout.covers.iter().any(|cover| cover.path == written);
+        let is_installed = is_in(real, &SYSTEM_BINS) && is_tripwire(&real);
+        named.filter(|_| is_closed || is_covered || is_installed).map(name_of)
+    }
+
+    /// A real CLI that an interpreter is asked to run, and how many arguments name it.
+    fn interpreted(&self, caller: &Caller, arguments: &[String], reach: &Reach) -> Option<(String, usize)> {
+        if let [flag, module] = arguments
+            && flag == "-m"
+        {
+            let (_, name) = MODULES.iter().find(|(known, _)| known == module)?;
+            let main = Path::new(&module.replace('.', "/")).join("__main__.py");
+            return self.layout.covers.iter().any(|cover| cover.path.ends_with(&main)).then(|| (name.to_string(), 2));
+        }
+        let script = Path::new(arguments.first().filter(|script| !script.starts_with('-'))?);
+        Some((self.real_cli(script, caller.resolve(None, script, true).ok().as_deref(), reach)?, 1))
+    }
+
+    fn is_absent(&self, written: &Path) -> bool {
+        let name = name_of(written);
+        let is_undeclared = self.layout.only_programs.as_ref().is_some_and(|only| !only.contains(&name));
+        is_in(written, &SYSTEM_BINS) && (is_undeclared || self.named.get(&name) == Some(&Program::Absent))
+    }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn is_in(path: &Path, folders: &[&str]) -> bool {
+    folders.iter().any(|folder| path.parent() == Some(Path::new(folder)))
+}
+
+fn is_interpreter(program: &Path) -> bool {
+    INTERPRETERS.contains(&name_of(program).trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.'))
+}

@@ -1,0 +1,187 @@
+//! A folder that is kept to a plan: whatever differs from the plan is put back, and nothing else is touched.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use crate::files;
+
+/// How many paths in one new folder are named.
+const MOST_NAMED: usize = 20;
+
+pub enum Want {
+    Folder(BTreeSet<OsString>),
+    /// With the original's stamp.
+    Copy(PathBuf, u64),
+    Text(String),
+    Link(PathBuf),
+}
+
+/// For each file, a digest of what it was made from and of its own stamp then.
+pub type Made = HashMap<OsString, u64>;
+
+/// Paths are relative to `top`.
+pub struct Mirror {
+    pub top: PathBuf,
+    plan: HashMap<PathBuf, Want>,
+    pub made: Made,
+}
+
+/// What a restore did.
+#[derive(Default)]
+pub struct Restored {
+    pub differed: Vec<PathBuf>,
+    /// Each folder of the plan that it went through.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Mirror {
+    pub fn new(top: PathBuf, made: Made) -> Self {
+        Self { top, plan: HashMap::from([(PathBuf::new(), Want::Folder(BTreeSet::new()))]), made }
+    }
+
+    /// Plans the folders that lead there too. A path below a planned link or file is left out.
+    pub fn plan(&mut self, path: &Path, want: Want) {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
+        if !self.plan.contains_key(parent) {
+            self.plan(parent, Want::Folder(BTreeSet::new()));
+        }
+        if let Some(Want::Folder(names)) = self.plan.get_mut(parent) {
+            names.insert(name.into());
+            self.forget_below(path);
+            self.plan.insert(path.into(), want);
+        }
+    }
+
+    pub fn plan_folder(&mut self, path: &Path) {
+        self.plan(path, Want::Folder(BTreeSet::new()));
+    }
+
+    pub fn plan_copy(&mut self, path: &Path, original: &Path) -> Result<()> {
+        self.plan_folder(path);
+        for entry in WalkDir::new(original).min_depth(1) {
+            let entry = entry?;
+            let (place, kind) = (path.join(entry.relative_path()), entry.file_type());
+            if kind.is_dir() {
+                self.plan_folder(&place);
+            } else if kind.is_symlink() {
+                self.plan(&place, Want::Link(fs::read_link(entry.path())?));
+            } else if kind.is_file() {
+                self.plan(&place, Want::Copy(entry.path().into(), stamp(&entry.path().symlink_metadata()?)));
+            }
+        }
+        Ok(())
+    }
+
+    fn forget_below(&mut self, path: &Path) {
+        if let Some(Want::Folder(names)) = self.plan.remove(path) {
+            names.iter().for_each(|name| self.forget_below(&path.join(name)));
+        }
+    }
+
+    /// Makes `path`, and all below it, as planned. The folders above it must be so already.
+    pub fn restore(&mut self, path: &Path, restored: &mut Restored) -> Result<()> {
+        let mut waiting = vec![(path.to_path_buf(), false)];
+        while let Some((path, in_new_folder)) = waiting.pop() {
+            let named = restored.differed.len();
+            let is_new = self.restore_one(&path, restored).with_context(|| format!("restore {}", path.display()))?;
+            if in_new_folder {
+                restored.differed.truncate(named);
+            }
+            if let Some(Want::Folder(names)) = self.plan.get(&path) {
+                waiting.extend(names.iter().map(|name| (path.join(name), is_new)));
+                restored.folders.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether it had to be made anew.
+    fn restore_one(&mut self, path: &Path, restored: &mut Restored) -> io::Result<bool> {
+        // Joining an empty path would add a slash, and so follow a link.
+        let place = if path.as_os_str().is_empty() { self.top.clone() } else { self.top.join(path) };
+        let found = place.symlink_metadata().ok();
+        let Some(want) = self.plan.get(path) else {
+            return found.map_or(Ok(()), |_| self.remove_stray(path, restored)).map(|()| false);
+        };
+        match (want, &found) {
+            (Want::Folder(names), Some(found)) if found.is_dir() => {
+                if found.mode() & 0o7777 != 0o755 {
+                    fs::set_permissions(&place, Permissions::from_mode(0o755))?;
+                    restored.differed.push(path.into());
+                }
+                for entry in fs::read_dir(&place)? {
+                    let name = entry?.file_name();
+                    if !names.contains(&name) {
+                        self.remove_stray(&path.join(name), restored)?;
+                    }
+                }
+                return Ok(false);
+            }
+            (Want::Link(target), Some(_)) if fs::read_link(&place).is_ok_and(|found| found == *target) => {
+                return Ok(false);
+            }
+            (Want::Copy(..) | Want::Text(_), Some(found))
+                if self.made.get(path.as_os_str()) == Some(&seal(want, found)) =>
+            {
+                return Ok(false);
+            }
+            _ => {}
+        }
+        restored.differed.push(path.into());
+        if found.is_some() {
+            files::remove(&place)?;
+        }
+        match want {
+            Want::Folder(_) => return fs::create_dir(&place).map(|()| true),
+            Want::Link(target) => return symlink(target, &place).map(|()| true),
+            Want::Text(text) => fs::write(&place, text)?,
+            Want::Copy(original, _) => {
+                fs::copy(original, &place)?;
+                // Cargo and git judge by it.
+                File::open(&place)?.set_modified(original.metadata()?.modified()?)?;
+            }
+        }
+        self.made.insert(path.into(), seal(want, &place.symlink_metadata()?));
+        Ok(true)
+    }
+
+    fn remove_stray(&self, path: &Path, restored: &mut Restored) -> io::Result<()> {
+        let (place, named) = (self.top.join(path), restored.differed.len());
+        if place.symlink_metadata()?.is_dir() {
+            // What can't be read is named by its folder.
+            let inside = WalkDir::new(&place).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+            restored.differed.extend(inside.take(MOST_NAMED).map(|entry| path.join(entry.relative_path())));
+        }
+        if restored.differed.len() == named {
+            restored.differed.push(path.into());
+        }
+        files::remove(&place)
+    }
+}
+
+/// No program can set the time of the last change back.
+fn stamp(file: &Metadata) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (file.ino(), file.size(), file.mode(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
+        .hash(&mut hasher);
+    hasher.finish()
+}
+
+fn seal(want: &Want, file: &Metadata) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    stamp(file).hash(&mut hasher);
+    match want {
+        Want::Copy(_, original) => original.hash(&mut hasher),
+        Want::Text(text) => text.hash(&mut hasher),
+        Want::Folder(_) | Want::Link(_) => {}
+    }
+    hasher.finish()
+}

@@ -1,0 +1,80 @@
+//! A folder of links to the system's programs, less those that a command must not find. It takes
+//! the place of the system's folders on `PATH`.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::paths::SYSTEM_BINS;
+use crate::{Layout, Program, Programs, files};
+
+pub struct PathFolders {
+    top: PathBuf,
+    /// By the names that each leaves out.
+    made: HashMap<Vec<String>, PathBuf>,
+}
+
+impl PathFolders {
+    pub fn new(top: PathBuf) -> Self {
+        Self { top, made: HashMap::new() }
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    pub fn get(&mut self, layout: &Layout, programs: &Programs) -> io::Result<PathBuf> {
+        let absent = programs.iter().filter(|(_, program)| **program == Program::Absent);
+        let absent: Vec<_> = absent.map(|(name, _)| name.clone()).collect();
+        if !self.made.contains_key(&absent) {
+            self.made.insert(absent.clone(), self.make(layout, &absent)?);
+        }
+        Ok(self.made[&absent].clone())
+    }
+
+    /// Every worker shares it, and it lasts until the system's folders change.
+    fn make(&self, layout: &Layout, absent: &[String]) -> io::Result<PathBuf> {
+        let is_installed = |name: &&String| SYSTEM_BINS.iter().any(|bin| Path::new(bin).join(name).exists());
+        let tripwires = layout.programs.iter().filter(|(_, program)| **program == Program::Shim).map(|(name, _)| name);
+        let hidden: BTreeSet<_> = absent.iter().chain(tripwires).filter(is_installed).collect();
+        let system = digest(&SYSTEM_BINS.map(|bin| fs::metadata(bin).and_then(|folder| folder.modified()).ok()));
+        let folder = self.top.join(format!("{system}-{}", digest(&(&hidden, &layout.only_programs))));
+        if folder.exists() {
+            return Ok(folder);
+        }
+        fs::create_dir_all(&self.top)?;
+        let lock = File::create(self.top.with_extension("lock"))?;
+        lock.lock()?;
+        if folder.exists() {
+            return Ok(folder);
+        }
+        for entry in fs::read_dir(&self.top)? {
+            let entry = entry?;
+            if !entry.file_name().to_string_lossy().starts_with(&system) {
+                files::remove(&entry.path())?;
+            }
+        }
+        let draft = self.top.join("draft");
+        fs::create_dir(&draft)?;
+        let mut seen = BTreeSet::new();
+        for bin in SYSTEM_BINS.iter().map(Path::new).filter(|bin| bin.is_dir()) {
+            for entry in fs::read_dir(bin)? {
+                let entry = entry?;
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let is_shown = layout.only_programs.as_ref().is_none_or(|only| only.contains(&name));
+                if is_shown && !hidden.contains(&name) && seen.insert(name) {
+                    std::os::unix::fs::symlink(entry.path(), draft.join(entry.file_name()))?;
+                }
+            }
+        }
+        fs::rename(draft, &folder).map(|()| folder)
+    }
+}
+
+fn digest(value: &impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
