@@ -3,6 +3,7 @@
 // Each feature uses its own few of these.
 #![allow(dead_code, unused_imports)]
 
+pub mod levels;
 mod repo;
 mod run;
 

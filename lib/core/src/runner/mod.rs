@@ -5,6 +5,7 @@ mod base;
 mod frame;
 mod hints;
 mod judge;
+mod lower;
 mod needs;
 pub mod past;
 mod pool;

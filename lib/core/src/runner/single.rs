@@ -12,7 +12,7 @@ use gate_sandbox::End;
 use super::judge::{Facts, judge, sort_out};
 use super::prepare::Preparation;
 use super::rules::Rulebook;
-use super::{Options, hints};
+use super::{Options, hints, lower};
 use crate::suites::{Discovered, Found, discover};
 use crate::usage;
 use crate::world::{Clipped, Command, Setting, Workspace, World};
@@ -81,7 +81,10 @@ pub fn run_single<'s>(
     let (output, folder) = (stderr.1.into_text(), command.cwd.strip_prefix(gate_sandbox::paths::TREE)?);
     report.verdict = if status.is_red() { Verdict::Fail } else { Verdict::Pass };
     report.tests.push(TestResult {
-        hints: if exit.end == End::Code(0) { Vec::new() } else { hints::find(&world, &output, folder) },
+        hints: match exit.end {
+            End::Code(0) => Vec::new(),
+            _ => [lower::causes(world.level, &output, &leaks), hints::find(&world, &output, folder)].concat(),
+        },
         seconds: exit.elapsed.as_secs_f64(),
         calls: findings.calls,
         broken: findings.broken,

@@ -13,7 +13,7 @@ use super::past::Past;
 use super::prepare::{Preparation, Prepared};
 use super::rules::Rulebook;
 use super::selection::Selection;
-use super::{Options, base, needs, pool, shard, triage};
+use super::{Options, base, lower, needs, pool, shard, triage};
 use crate::suites::{Discovered, Found, discover};
 use crate::world::{Equipment, Workspace, World};
 use crate::{Event, Interrupted, usage};
@@ -167,7 +167,8 @@ impl Stages<'_> {
                 let triaged = if context.cancel.is_set() {
                     Ok(())
                 } else {
-                    triage::triage(&bench, unit, &mut done.entries, retries)
+                    lower::settle(&bench, unit, &mut done.entries, stage.live)
+                        .and_then(|()| triage::triage(&bench, unit, &mut done.entries, retries))
                 };
                 let triage_error = triaged.err().filter(|error| !error.is::<Interrupted>());
                 errors.extend(done.error.into_iter().chain(triage_error.map(|error| format!("{error:#}"))));
