@@ -1,1 +1,195 @@
+//! Ginkgo suites. They get Ginkgo from the module cache that `check.sh` fills.
 
+use super::go::{assert_reason, ids, place, source};
+use crate::support::{Repo, project_root};
+
+const BOOTSTRAP: &str = "func TestSuite(t *testing.T) { RunSpecs(t, \"The (suite)\") }";
+
+fn specs(package: &str, body: &str) -> String {
+    source(package, body).replacen('\n', "; import . \"github.com/onsi/ginkgo/v2\"\n", 1)
+}
+
+fn suite(body: &str) -> Repo {
+    let (pins, modules) = (project_root().join("selftests/ginkgo"), project_root().join(".tools/go-mod"));
+    assert!(modules.join("github.com/onsi").exists(), "Ginkgo is not in {}; run ./check.sh all", modules.display());
+    let mut repo = Repo::new();
+    ["go.mod", "go.sum"].iter().for_each(|name| repo.write(name, std::fs::read(pins.join(name)).unwrap()));
+    repo.write("a/a_test.go", specs("a", body));
+    repo.set_env("GOMODCACHE", modules);
+    repo.set_env("GOPROXY", "off");
+    repo
+}
+
+const SPECS: &str = r#"
+var ran []string
+func after(earlier ...string) {
+	if fmt.Sprint(ran) != fmt.Sprint(earlier) { Fail(fmt.Sprint("it ran after ", ran), 1) }
+	ran = append(ran, CurrentSpecReport().LeafNodeText)
+}
+var _ = Describe("Book", func() {
+	It("fails", func() { GinkgoWriter.Println("written"); Fail("Expected\n    one") })
+	It("panics", func() { panic("torn") })
+	It("opens", func() { fmt.Println("opened"); after() })
+	It("opens wide", func() { after() })
+	It("costs $5 (or [so]+?) \\ é|", func() { after() })
+	It("twin", func() { after() })
+	It("twin", func() { after(); exec.Command("gh", "api").Run() })
+	It("skips", func() { Skip("not today") })
+	PIt("waits")
+	It("exits", func() { syscall.Exit(0) })
+	It("is faked", Label("cloud"), func() {
+		if text, _ := exec.Command("aws", "s3", "ls").Output(); string(text) != "bucket" { Fail(string(text)) }
+	})
+	for _, word := range []string{"a", "b"} {
+		It("reads "+word, func() { after() })
+		It("loops", func() { if word == "b" { Fail("the second") } })
+	}
+})
+var _ = Describe("Shelf", func() {
+	Context("filled", Ordered, func() {
+		It("first", func() { after() })
+		Context("then", func() { It("second", func() { after("first") }) })
+	})
+	Context("broken", Ordered, func() {
+		It("breaks", func() { after(); Fail("broke") })
+		It("follows", func() {})
+	})
+})
+var _ = It("TestPlain", func() { after() })
+var _ = It("is alone", Serial, func() { fmt.Print(time.Now().UnixNano()) })
+var _ = It("is late", func() { time.Sleep(300 * time.Millisecond); fmt.Print(time.Now().UnixNano()) })
+func TestPlain(t *testing.T) {}
+"#;
+const FAKE: &str =
+    "[[fake]]\nmatch = \"*is faked\"\nprogram = \"aws\"\ntimes = 1\nreplies = [{ stdout = \"bucket\" }]\n";
+
+#[test]
+fn each_spec_is_a_test() {
+    let repo = suite(&format!("{SPECS}{BOOTSTRAP}"));
+    repo.write("gate.toml", FAKE);
+    let run = repo.run(&["-j", "4"]);
+    run.exits(1).gives(&[
+        ("Book fails", "fail"),
+        ("Book panics", "fail"),
+        ("Book opens", "pass"),
+        ("Book opens wide", "pass"),
+        ("Book costs $5 (or [so]+?) \\ é|", "pass"),
+        ("Book twin", "pass"),
+        ("Book twin #2", "leak"),
+        ("Book skips", "skip"),
+        ("Book waits", "skip"),
+        ("Book exits", "fail"),
+        ("Book is faked", "pass"),
+        ("Book reads a", "pass"),
+        ("Book reads b", "pass"),
+        ("Book loops", "pass"),
+        ("Book loops #2", "fail"),
+        ("Shelf filled first", "pass"),
+        ("Shelf filled then second", "pass"),
+        ("Shelf broken breaks", "fail"),
+        ("Shelf broken follows", "skip"),
+        ("TestPlain", "pass"),
+        ("TestPlain #2", "pass"),
+        ("is alone", "pass"),
+        ("is late", "pass"),
+    ]);
+    let table = [
+        ("Book fails", "a/a_test.go:8", "Expected one"),
+        ("Book panics", "a/a_test.go:9", "torn"),
+        ("Book skips", "a/a_test.go:15", "not today"),
+        ("Book waits", "a/a_test.go:16", "pending"),
+        ("Book exits", "a/a_test.go:17", "exited 0 with no result"),
+        ("Shelf broken breaks", "a/a_test.go:32", "broke"),
+        ("Shelf broken follows", "a/a_test.go:33", "an earlier spec"),
+    ];
+    for (test, line, reason) in table {
+        assert_eq!(place(&run, test), line, "{test}");
+        assert_reason(&run, test, reason);
+    }
+    assert!(run.test("Book fails").output.contains("written") && run.test("Book opens").output.starts_with("opened\n"));
+    run.never_says("gate-ginkgo");
+    let ended = |test| run.test(test).output[..19].parse::<u64>().unwrap();
+    assert!(ended("is alone") > ended("is late"));
+
+    assert_eq!(ids(&repo.run(&["list"])), ids(&run));
+    repo.run(&["--exact", &run.test("Book twin #2").id]).gives(&[("Book twin #2", "leak")]);
+    repo.run(&["then second"]).exits(0).gives(&[("Shelf filled first", "pass"), ("Shelf filled then second", "pass")]);
+
+    let configure = |keys: &str| repo.write("gate.toml", format!("{FAKE}[[suite]]\nkind = \"go\"\n{keys}\n"));
+    configure("labels = \"cloud\"");
+    repo.run(&[]).exits(0).gives(&[("Book is faked", "pass"), ("Book waits", "skip"), ("TestPlain", "pass")]);
+    configure("labels = \"cloud &&\"");
+    repo.run(&[]).exits(2).says("gate.toml:6").says("can't read labels");
+
+    configure("sandbox = \"package\"");
+    let run = repo.run(&["--retries", "0", "opens", "is faked", "waits", "*::TestPlain"]);
+    let shared =
+        [("Book opens", "pass"), ("Book opens wide", "fail"), ("Book is faked", "pass"), ("Book waits", "skip")];
+    run.exits(1).gives(&[&shared[..], &[("TestPlain", "pass")]].concat());
+    assert_reason(&run, "Book opens wide", "it ran after [opens]");
+    assert!(!run.test("Book opens wide").output.contains("opened"));
+}
+
+/// A file of the tree says what goes wrong, so that one binary serves every case.
+const FAULTY: &str = r#"
+func fault(name string) bool { text, _ := os.ReadFile("fault"); return string(text) == name }
+func isListing() bool { settings, _ := GinkgoConfiguration(); return settings.DryRun }
+var _ = BeforeSuite(func() { if fault("before") { Fail("no database") }; if fault("skip") { Skip("no cluster") } })
+var _ = AfterSuite(func() { if fault("after") { Fail("no clean-up") } })
+var _ = Describe("A", func() {
+	It("one", func() { if fault("abort") { AbortSuite("enough") }; if fault("hang") { time.Sleep(time.Minute) } })
+	if !fault("vanish") || isListing() { It("two", func() {}) }
+	if fault("focus") { FIt("mine", func() {}) }
+	if fault("random") { It(fmt.Sprint(time.Now().UnixNano()), func() {}) }
+	if fault("tree") { panic("no tree") }
+})
+func TestMain(m *testing.M) { m.Run(); os.Exit(0) }
+func TestSuite(t *testing.T) {
+	if fault("off") { t.Skip("turned off") }
+	if fault("leak") { exec.Command("aws", "sts").Run() }
+	RunSpecs(t, "suite")
+	if fault("late") { t.Error("too late") }
+}
+"#;
+
+#[test]
+fn a_fault_of_the_suite_is_never_a_pass() {
+    let repo = suite(FAULTY);
+    repo.write("a/a_test.go", format!("//go:build specs\n\n{}", specs("a_test", FAULTY)));
+    let config = "[[suite]]\nkind = \"go\"\ntags = [\"specs\"]\n";
+    repo.write("gate.toml", config);
+    let both = |status| vec![("A one", status), ("A two", status)];
+    let table = [
+        ("none", both("pass"), ""),
+        ("before", both("fail"), "BeforeSuite: no database"),
+        ("after", both("fail"), "AfterSuite: no clean-up"),
+        ("skip", both("skip"), "no cluster"),
+        ("late", both("fail"), "too late"),
+        ("leak", both("leak"), "aws sts"),
+        ("vanish", vec![("A two", "fail"), ("A one", "pass")], "no spec had this text"),
+        ("focus", vec![("gate.invalid/ginkgo/a::TestSuite", "error")], "committed focus lets only 1 of 3 specs run"),
+        ("tree", vec![("TestSuite", "fail")], "exited 1"),
+        ("off", vec![("TestSuite", "skip")], "turned off"),
+        ("random", vec![("TestSuite", "pass")], ""),
+    ];
+    for (fault, expected, reason) in table {
+        repo.write("a/fault", fault);
+        let run = repo.run(&["--retries", "0"]);
+        run.gives(&expected).exits(i32::from(!["pass", "skip"].contains(&expected[0].1)));
+        match fault {
+            "none" => {}
+            "random" => drop(run.says("runs as one test, because the texts of its specs change")),
+            _ => assert_reason(&run, expected[0].0, reason),
+        }
+    }
+
+    repo.write("a/fault", "hang");
+    let run = repo.run(&["--timeout", "3s", "A one"]);
+    assert_eq!(place(run.gives(&[("A one", "timeout")]), "A one"), "a/a_test.go:9");
+    repo.write("a/fault", "abort");
+    repo.write("gate.toml", format!("{config}sandbox = \"package\"\n"));
+    repo.run(&["--retries", "0"]).gives(&both("fail"));
+    repo.write("a/b_test.go", "package a_test\nvar _ int = \"text\"\n");
+    repo.run(&["A two"]).exits(1).gives(&[("gate.invalid/ginkgo/a", "error")]);
+    repo.run(&[]).exits(1).gives(&[("gate.invalid/ginkgo/a", "error")]);
+}

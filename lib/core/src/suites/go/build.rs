@@ -1,7 +1,7 @@
 //! Builds test binaries, many to a `go` command.
 //!
-//! `go` is not called at all for a binary that was built from exactly this tree, toolchain and
-//! environment. After any change, `go` itself decides what is stale.
+//! `go` is not called at all for a binary that was built from exactly these sources, toolchain and
+//! environment.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,14 +10,14 @@ use anyhow::{Context, Result};
 use gate_sandbox::{Role, files};
 
 use super::packages::Package;
-use super::{GoSuite, output};
+use super::{GoSuite, ginkgo, output, sources};
 use crate::Event;
 use crate::cache::{self, Stamp};
 use crate::suites::{Broken, OUT};
 use crate::world::Desk;
 
-/// The stamp of each package's binary. A package with no tests has none.
-type Built = BTreeMap<String, Option<Stamp>>;
+/// Each package's inputs when it was built, and the stamp of its binary. A package with no tests has no binary.
+type Built = BTreeMap<String, (Option<String>, Option<Stamp>)>;
 
 struct Builder<'a> {
     suite: &'a GoSuite,
@@ -30,41 +30,34 @@ struct Builder<'a> {
 pub fn build(suite: &GoSuite, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
     let workspace = desk.world.workspace;
     let out = workspace.slot.folder("out")?.join(suite.out());
-    let records = workspace.slot.path.join(suite.out());
-    let (record, last_record, inputs) =
-        (records.with_extension("built"), records.with_extension("last"), suite.inputs(desk));
-    let built: Built = inputs.as_ref().and_then(|inputs| cache::recall(&record, inputs)).unwrap_or_default();
+    let (record, setup) = (workspace.slot.path.join(suite.out()).with_extension("built"), suite.setup(desk));
+    let built: Built = cache::recall(&record, &setup).unwrap_or_default();
     let mut builder = Builder { suite, out, built, broken: Vec::new() };
 
     let mut batches: BTreeMap<Option<&Path>, Vec<usize>> = BTreeMap::new();
-    for (target, package) in targets.iter().map(|target| (*target, &suite.packages[*target])) {
-        if builder.built.get(&package.import_path) != Some(&builder.stamp(package)) {
-            builder.built.remove(&package.import_path);
-            batches.entry(package.binary.parent()).or_default().push(target);
+    for (target, package) in targets.iter().map(|target| (*target, &suite.packages.all[*target])) {
+        let stamp = builder.stamp(package);
+        let intact = builder.built.get(&package.import_path).filter(|(_, last)| *last == stamp);
+        if intact.is_some_and(|(inputs, _)| inputs.is_some() && *inputs == package.inputs) {
+            continue;
         }
+        // `go` trusts the id at the start of a binary, which knows nothing of damage or of C libraries.
+        if intact.is_none() || package.is_native || package.test_files.is_empty() {
+            files::remove(&builder.out.join(&package.binary))?;
+        }
+        builder.built.remove(&package.import_path);
+        batches.entry(package.binary.parent()).or_default().push(target);
     }
     if batches.is_empty() {
         return Ok(Vec::new());
     }
     (workspace.context.observer)(Event::Building(&suite.module.path));
-    // `go` trusts the id at the start of a binary, so one that has been touched since must go.
-    let last: Built = cache::recall(&last_record, &suite.setup(desk)).unwrap_or_default();
-    for package in batches.values().flatten().map(|target| &suite.packages[*target]) {
-        if package.test_files.is_empty() || last.get(&package.import_path) != Some(&builder.stamp(package)) {
-            files::remove(&builder.out.join(&package.binary))?;
-        }
-    }
     for (folder, batch) in batches {
         std::fs::create_dir_all(builder.out.join(folder.unwrap_or(Path::new(""))))
             .context("make a folder for binaries")?;
         builder.build(desk, &batch)?;
     }
-    cache::remember(
-        &last_record,
-        &suite.setup(desk),
-        &last.into_iter().chain(builder.built.clone()).collect::<Built>(),
-    )?;
-    inputs.map_or(Ok(()), |inputs| cache::remember(&record, &inputs, &builder.built))?;
+    cache::remember(&record, &setup, &builder.built)?;
     Ok(builder.broken)
 }
 
@@ -76,11 +69,12 @@ impl Builder<'_> {
     /// When a batch fails, it is halved until each fault has its own package and output.
     fn build(&mut self, desk: &mut Desk, batch: &[usize]) -> Result<()> {
         let suite = self.suite;
-        let packages: Vec<_> = batch.iter().map(|target| &suite.packages[*target]).collect();
+        let packages: Vec<_> = batch.iter().map(|target| &suite.packages.all[*target]).collect();
         let before: Vec<_> = packages.iter().map(|package| self.stamp(package)).collect();
         let binary = Path::new(OUT).join(suite.out()).join(&packages[0].binary);
         let destination = if batch.len() == 1 { binary } else { binary.with_file_name("") };
-        let command = suite.go("test").args(suite.flavor.cover.then_some("-cover")).args(["-c", "-o"]).arg(destination);
+        let command =
+            suite.go_test().args(ginkgo::overlay(suite, desk.world, &packages)?).args(["-c", "-o"]).arg(destination);
         let answer = desk.tool(&command.args(packages.iter().map(|package| &package.import_path)), Role::Toolchain)?;
 
         let mut doubtful = Vec::new();
@@ -92,7 +86,7 @@ impl Builder<'_> {
                 None => answer.succeeded && package.test_files.is_empty(),
             };
             if is_built && answer.leaks.is_empty() && package.fault.is_none() {
-                self.built.insert(package.import_path.clone(), stamp);
+                self.built.insert(package.import_path.clone(), (package.inputs.clone(), stamp));
             } else {
                 doubtful.push(*target);
             }
@@ -101,6 +95,8 @@ impl Builder<'_> {
             let (folder, snapshot) = (suite.module.folder.clone(), &desk.world.workspace.snapshot);
             let mut output = answer.stderr + &answer.stdout;
             output.extend(package.fault.clone().filter(|_| answer.succeeded));
+            let cgo = sources::without_cgo(desk.world).filter(|_| sources::has_cgo(snapshot, &package.folder));
+            output.extend(cgo.map(|why| format!("gate: this package has C in it, and {why}\n")));
             let location = output::first_location(&output, &folder, &|file| snapshot.has(file));
             let (id, leaks) = (suite.label(package), answer.leaks);
             self.broken.push(Broken { target: Some(*target), id, output, folder, location, leaks });

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result};
-use gate_sandbox::{Access, Mount, files};
+use anyhow::{Context, Result, ensure};
+use gate_sandbox::{Access, Mount, Role, files};
 
-use crate::world::{Command, Equipment, Workspace};
+use super::GoSuite;
+use super::packages::Package;
+use crate::world::{Command, Desk, Equipment, Setting, Workspace};
 
 const IN_SLOT: &str = "cover";
 const IN_SANDBOX: &str = "/gate/cover";
@@ -26,14 +28,46 @@ pub(super) fn prepare(workspace: &Workspace, equipment: &mut Equipment) -> Resul
 
 /// Programs that the test starts write to `GOCOVERDIR`, and the test adds their counts to its own.
 pub(super) fn record(workspace: &Workspace, command: Command) -> Result<Command> {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    let number = NEXT.fetch_add(1, Ordering::Relaxed);
+    let number = next_number();
     workspace.slot.folder(&format!("{IN_SLOT}/{number}"))?;
     let folder = format!("{IN_SANDBOX}/{number}");
     Ok(command
         .arg(format!("-test.gocoverdir={folder}"))
         .arg(format!("-test.coverprofile={folder}/profile"))
         .env("GOCOVERDIR", folder))
+}
+
+fn next_number() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Counts the statements of packages that have no tests, so that the total is the one `go test` gives.
+pub(super) fn record_untested(suite: &GoSuite, desk: &mut Desk, packages: &[&Package]) -> Result<()> {
+    let workspace = desk.world.workspace;
+    let (bare, with_binary): (Vec<&Package>, Vec<_>) =
+        packages.iter().partition(|package| package.test_files.is_empty());
+    if !bare.is_empty() {
+        // With no test files there is no binary, so this runs none of the project's code. The toolchain
+        // runs as the operator, who must own the folder.
+        let number = next_number();
+        std::fs::create_dir(workspace.slot.folder(IN_SLOT)?.join(number.to_string()))
+            .context("make a folder for coverage")?;
+        let command = suite.go_test().arg(format!("-coverprofile={IN_SANDBOX}/{number}/profile"));
+        let answer = desk.tool(&command.args(bare.iter().map(|package| &package.import_path)), Role::Toolchain)?;
+        ensure!(answer.succeeded, "could not count the packages with no tests\n{}{}", answer.stderr, answer.stdout);
+    }
+    for package in with_binary {
+        let command = record(workspace, suite.binary(package).arg("-test.run=^$"))?;
+        let setting = Setting { timeout: Some(workspace.config.timeout()), ..Setting::default() };
+        let end = desk.test(&command, &setting, &mut std::io::sink())?.exit.end;
+        ensure!(
+            end == gate_sandbox::End::Code(0),
+            "could not count {}, whose test binary fails as it starts",
+            package.import_path
+        );
+    }
+    Ok(())
 }
 
 /// The whole run's profile, as `go tool cover` reads it.

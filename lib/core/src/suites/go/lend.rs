@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use super::host::on_host;
 use super::modules::{self, Module};
-use super::toolchain::{Toolchains, on_host};
+use super::toolchain::Toolchains;
 use crate::host::output_of;
 use crate::tree::Snapshot;
 use crate::world::{Equipment, Workspace, fetch};

@@ -1,7 +1,11 @@
 //! Go: one suite for each module, one test binary for each package, one process for each test.
 
 mod build;
+mod cases;
 pub mod cover;
+mod ginkgo;
+mod graph;
+mod host;
 pub mod lend;
 mod modules;
 mod output;
@@ -9,7 +13,8 @@ mod packages;
 mod sources;
 mod toolchain;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,8 +24,10 @@ use super::discover::{Request, unavailable};
 use super::{Broken, Case, Flavor, Listing, OUT, Ran, Suite};
 use crate::cache::digest;
 use crate::world::{Command, Desk, Lines, Setting};
+use cases::Labelled;
+use ginkgo::Specs;
 use modules::Module;
-use packages::Package;
+use packages::{Package, Packages};
 use toolchain::{Toolchain, Toolchains};
 
 /// Stands for a package that has a `TestMain` and no tests.
@@ -34,10 +41,20 @@ struct GoSuite {
     /// For `go list` and `go test` alike.
     flags: Vec<String>,
     flavor: Flavor,
-    /// Keeps ids unique where a module is met twice.
-    suffix: String,
-    /// A case's target is its package's place here.
-    packages: Vec<Package>,
+    /// Ginkgo's label filter.
+    labels: Option<String>,
+    /// Of its table in the config.
+    span: Range<usize>,
+    labelled: Labelled,
+    packages: Packages,
+    /// By target.
+    specs: HashMap<usize, Specs>,
+    /// Each spec's place among its package's, by id.
+    spec_places: HashMap<String, usize>,
+    /// The targets that the listing has reported as broken.
+    reported: BTreeSet<usize>,
+    /// The only ids wanted, if they are known.
+    only: Option<Vec<String>>,
 }
 
 pub fn suites(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
@@ -58,15 +75,21 @@ pub fn suites(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
     let mut flags = Vec::from_iter((!tags.is_empty()).then(|| format!("-tags={}", tags.join(","))));
     flags.extend(request.flavor.race.then(|| "-race".into()));
     let suite = |module: Module| -> Box<dyn Suite> {
-        let suffix = request.suffix(&module.claim(), &module.folder);
+        let labelled = Labelled::claim(&module, request);
         match toolchains.for_module(&module, request.workspace, request.equipment) {
             Ok(toolchain) => Box::new(GoSuite {
                 module,
                 toolchain,
                 flags: flags.clone(),
                 flavor: request.flavor,
-                suffix,
-                packages: Vec::new(),
+                labels: request.config.labels.clone(),
+                span: request.config.span(),
+                labelled,
+                packages: Packages::default(),
+                specs: HashMap::new(),
+                spec_places: HashMap::new(),
+                reported: BTreeSet::new(),
+                only: None,
             }),
             Err(error) => unavailable(&error),
         }
@@ -78,7 +101,28 @@ impl GoSuite {
     /// A `go` command in the module's folder, which can't reach for the network.
     fn go(&self, verb: &str) -> Command {
         let command = Command::new([self.toolchain.go()], &self.module.folder).arg(verb).args(["-buildvcs=false"]);
-        self.with_toolchain(command.args(&self.flags).env("GOPROXY", "off"))
+        // The fetch has checked every sum that go.sum doesn't hold.
+        let command = self.with_toolchain(command.args(&self.flags).env("GOPROXY", "off").env("GOSUMDB", "off"));
+        if self.module.workspace.is_some() { command } else { command.env("GOWORK", "off") }
+    }
+
+    fn go_test(&self) -> Command {
+        self.go("test").args(self.flavor.cover.then_some("-cover")).args(&self.packages.flags)
+    }
+
+    /// A package's test binary, not yet told which tests to run.
+    fn binary(&self, package: &Package) -> Command {
+        let mut command = Command::new([Path::new(OUT).join(self.out()).join(&package.binary)], &package.folder)
+            .args(["-test.paniconexit0", "-test.v=test2json"]);
+        command.dumps_on_quit = true;
+        if self.flavor.race {
+            // Otherwise every process sleeps for a second as it exits.
+            command = command.env("GORACE", "atexit_sleep_ms=0");
+        }
+        if package.bootstrap.is_some() {
+            command = command.args(ginkgo::flags(self.labels.as_deref()));
+        }
+        self.with_toolchain(command)
     }
 
     fn with_toolchain(&self, command: Command) -> Command {
@@ -94,81 +138,92 @@ impl GoSuite {
     /// Changes with anything that a listing or a binary is made from. None if that can't be known.
     fn inputs(&self, desk: &Desk) -> Option<String> {
         let workspace = desk.world.workspace;
-        workspace.config.tree.include.is_empty().then(|| digest(&(self.setup(desk), &workspace.snapshot.digest)))
+        workspace
+            .config
+            .tree
+            .include
+            .is_empty()
+            .then(|| digest(&(self.setup(desk), &workspace.snapshot.digest, ginkgo::PROBE)))
     }
 
     /// The inputs that are not in the tree.
     fn setup(&self, desk: &Desk) -> String {
         digest(&(&self.toolchain, &desk.world.environment, &desk.world.layout.only_programs, desk.world.level.as_str()))
     }
-
-    fn label(&self, package: &Package) -> String {
-        format!("{}{}", package.import_path, self.suffix)
-    }
-
-    fn cases(&self) -> Vec<Case> {
-        let mut cases = Vec::new();
-        for (target, package) in self.packages.iter().enumerate() {
-            let (label, folder) = (self.label(package), &package.folder);
-            let case = |id: String, name: &str| Case {
-                id,
-                name: name.into(),
-                target,
-                folder: folder.clone(),
-                ..Case::default()
-            };
-            cases.extend(package.tests.is_empty().then(|| Case { build_only: true, ..case(label.clone(), &label) }));
-            for test in &package.tests {
-                cases.push(Case { location: test.location(), ..case(format!("{label}::{}", test.name), &test.name) });
-            }
-        }
-        cases
-    }
 }
 
 impl Suite for GoSuite {
+    fn narrow(&mut self, ids: &[String]) {
+        self.only = Some(ids.to_vec());
+    }
+
     fn list(&mut self, desk: &mut Desk) -> Result<Listing> {
+        if self.labelled.suffixes.is_empty() {
+            // It has no Go files here, so there is nothing to ask `go`.
+            return Ok(Listing::default());
+        }
         match packages::list(self, desk)? {
             Ok(packages) => self.packages = packages,
             Err(broken) => return Ok(Listing { broken: vec![*broken], ..Listing::default() }),
         }
-        let left_out = sources::left_out(desk.world, &self.module, &self.packages)?;
-        Ok(Listing { cases: self.cases(), left_out, broken: Vec::new() })
+        let left_out = sources::left_out(desk.world, &self.module, &self.packages.all)?;
+        let (broken, focused) = self.list_specs(desk)?;
+        Ok(Listing { cases: self.cases(&focused), left_out, broken })
     }
 
     fn build(&mut self, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
-        build::build(self, desk, targets)
+        let broken = build::build(self, desk, &(targets - &self.reported))?;
+        if self.flavor.cover {
+            let built = targets.iter().filter(|target| broken.iter().all(|broken| broken.target != Some(**target)));
+            let packages = built.map(|target| &self.packages.all[*target]);
+            cover::record_untested(
+                self,
+                desk,
+                &packages.filter(|package| package.tests.is_empty()).collect::<Vec<_>>(),
+            )?;
+        }
+        Ok(broken)
     }
 
     fn command(&self, cases: &[&Case]) -> Command {
-        let package = &self.packages[cases[0].target];
-        // A Go function's name has nothing in it that a regular expression would read.
-        let names: Vec<_> = cases.iter().map(|case| case.name.as_str()).collect();
-        let mut command = Command::new([Path::new(OUT).join(self.out()).join(&package.binary)], &package.folder)
-            .args(["-test.paniconexit0", "-test.v=test2json"])
-            .arg(format!("-test.run=^({})$", names.join("|")));
-        command.dumps_on_quit = true;
-        if self.flavor.race {
-            // Otherwise every process sleeps for a second as it exits.
-            command = command.env("GORACE", "atexit_sleep_ms=0");
-        }
-        self.with_toolchain(command)
+        let package = &self.packages.all[cases[0].target];
+        let specs: Vec<_> = cases.iter().filter_map(|case| self.spec(case)).collect();
+        let plain = cases.iter().filter(|case| self.spec(case).is_none()).map(|case| case.name.as_str());
+        let names: Vec<_> = plain.chain(package.bootstrap.as_deref().filter(|_| !specs.is_empty())).collect();
+        // A Go function's name has nothing in it that a regular expression would read. All of a large
+        // package's names would not fit in one argument.
+        let is_all = names.len() > 1 && names.len() == package.tests.len();
+        let command = self.binary(package).args((!is_all).then(|| format!("-test.run=^({})$", names.join("|"))));
+        command.args(self.specs.get(&cases[0].target).map(|all| all.selecting(&specs)).unwrap_or_default())
     }
 
     fn run(&self, cases: &[&Case], desk: &mut Desk, setting: &Setting) -> Result<Ran> {
+        let (package, workspace) = (&self.packages.all[cases[0].target], desk.world.workspace);
         let mut command = self.command(cases);
-        if let Some(timeout) = setting.timeout {
-            command = command.arg(format!("-test.timeout={}ms", (timeout + GOS_TIMEOUT_IS_LATER_BY).as_millis()));
+        if let Some(timeout) = setting.timeout.map(|timeout| timeout + GOS_TIMEOUT_IS_LATER_BY) {
+            command = command.arg(format!("-test.timeout={}ms", timeout.as_millis()));
+            command = command.args(package.bootstrap.as_ref().map(|_| ginkgo::timeout_flag(timeout)));
         }
         if self.flavor.cover {
-            command = cover::record(desk.world.workspace, command)?;
+            command = cover::record(workspace, command)?;
         }
-        let mut reader = output::Reader::new(cases);
-        let mut lines = Lines::new(|line| reader.take(line));
+        let specs: Vec<_> = cases.iter().filter_map(|case| self.spec(case)).collect();
+        let bootstrap = package.bootstrap.clone().filter(|_| !specs.is_empty());
+        let bootstrap = bootstrap.map(|name| Case { name, folder: package.folder.clone(), ..Case::default() });
+        let tests: Vec<_> = cases.iter().copied().filter(|case| self.spec(case).is_none()).chain(&bootstrap).collect();
+
+        let (mut of_tests, mut of_specs) = (output::Reader::new(&tests), ginkgo::reader::Reader::new(&specs));
+        let mut lines = Lines::new(|line| of_specs.take(line).into_iter().for_each(|rest| of_tests.take(rest)));
         let trial = desk.test(&command, setting, &mut lines)?;
         lines.finish();
-        let said = reader.finish(trial.exit.end, &|file| desk.world.workspace.snapshot.has(file));
-        Ok(Ran { trial, said })
+        let exists = |file: &Path| workspace.snapshot.has(file);
+        let mut of_tests = of_tests.finish(trial.exit.end, &exists);
+        let bootstrap = bootstrap.as_ref().and_then(|_| of_tests.pop()).unwrap_or_default();
+        let of_specs = of_specs.finish(&bootstrap, &package.folder, &exists);
+        let (mut of_tests, mut of_specs) = (of_tests.into_iter(), of_specs.into_iter());
+        let said =
+            cases.iter().filter_map(|case| if self.spec(case).is_some() { of_specs.next() } else { of_tests.next() });
+        Ok(Ran { trial, said: said.collect() })
     }
 
     fn is_test_file(&self, file: &Path) -> bool {

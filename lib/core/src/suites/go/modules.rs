@@ -1,5 +1,6 @@
 //! Finds the Go modules in a tree, and reads the few lines of `go.mod` and `go.work` that decide how to run `go`.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
@@ -19,14 +20,29 @@ pub struct Module {
     /// From its `toolchain` line, or its workspace's, without the `go`.
     pub preferred_version: Option<String>,
     pub has_dependencies: bool,
+    /// The `go.work` that uses it.
+    pub workspace: Option<PathBuf>,
     /// A `go.work` above it doesn't use it.
     pub outside_workspace: bool,
 }
 
 impl Module {
-    /// What another suite must not cover too, if ids are to stay unique.
-    pub fn claim(&self) -> String {
-        format!("go {}", self.path)
+    /// Whether the suite's pattern reaches this file.
+    pub fn covers(&self, snapshot: &Snapshot, file: &Path) -> bool {
+        let nearest = file.ancestors().skip(1).find(|folder| snapshot.has(&folder.join("go.mod")));
+        nearest == Some(&self.folder) && !is_skipped(file, &self.covered)
+    }
+
+    /// The folders that may be its packages, each with its import path.
+    pub fn folders<'a>(&self, snapshot: &'a Snapshot) -> Vec<(&'a Path, String)> {
+        let sources = snapshot.ending(&self.covered, ".go");
+        let folders: BTreeSet<_> = sources.filter_map(Path::parent).collect();
+        let import_path = |folder: &Path| {
+            let inside = folder.strip_prefix(&self.folder).unwrap_or(folder).iter();
+            inside.fold(self.path.clone(), |path, part| format!("{path}/{}", part.display()))
+        };
+        let ours = folders.into_iter().filter(|folder| self.covers(snapshot, &folder.join("any.go")));
+        ours.map(|folder| (folder, import_path(folder))).collect()
     }
 }
 
@@ -34,11 +50,17 @@ impl Module {
 pub fn find(snapshot: &Snapshot, path: &Path) -> Result<Vec<Module>> {
     let enclosing = path.ancestors().find(|folder| snapshot.has(&folder.join("go.mod")));
     let below = snapshot.folders_with(path, "go.mod").filter(|folder| *folder != path && !is_skipped(folder, path));
-    enclosing.into_iter().chain(below).map(|folder| read(snapshot, folder, path)).collect()
+    // An empty go.mod only fences a folder off from the module around it.
+    let is_fence = |folder: &Path| snapshot.text(&folder.join("go.mod")).is_ok_and(|text| directives(&text).is_empty());
+    enclosing
+        .into_iter()
+        .chain(below.filter(|folder| !is_fence(folder)))
+        .map(|folder| read(snapshot, folder, path))
+        .collect()
 }
 
 /// Whether `./...` in `start` passes this path over.
-pub fn is_skipped(path: &Path, start: &Path) -> bool {
+fn is_skipped(path: &Path, start: &Path) -> bool {
     let mut parts = path.strip_prefix(start).unwrap_or(path).iter().map(|part| part.to_string_lossy());
     parts.any(|part| part == "testdata" || part == "vendor" || part.starts_with(['_', '.']))
 }
@@ -62,7 +84,8 @@ fn read(snapshot: &Snapshot, folder: &Path, wanted: &Path) -> Result<Module> {
         covered: folder.join(inside).components().collect(),
         least_version: value(deciding, "go"),
         preferred_version: value(deciding, "toolchain").and_then(|name| name.strip_prefix("go").map(String::from)),
-        has_dependencies: value(&own, "require").is_some(),
+        has_dependencies: value(&own, "require").is_some() || shared.is_some(),
+        workspace: workspace.filter(|_| shared.is_some()).map(|above| above.join("go.work")),
         outside_workspace: workspace.is_some() && shared.is_none(),
         folder: folder.into(),
     })
@@ -89,8 +112,9 @@ fn directives(text: &str) -> Vec<(String, String)> {
     found
 }
 
-fn resolve(base: &Path, relative: &str) -> PathBuf {
-    Path::new(relative).components().fold(base.into(), |mut path: PathBuf, part| {
+/// Joins the two, and takes `..` to mean the folder above.
+pub fn resolve(base: &Path, relative: impl AsRef<Path>) -> PathBuf {
+    relative.as_ref().components().fold(base.into(), |mut path: PathBuf, part| {
         match part {
             Component::CurDir => {}
             Component::ParentDir => drop(path.pop()),

@@ -12,6 +12,7 @@ use gate_sandbox::{End, paths};
 use regex::Regex;
 
 use super::MAIN;
+use super::modules::resolve;
 use crate::suites::{Case, Said};
 use crate::world::Clipped;
 
@@ -19,7 +20,7 @@ const MARKER: u8 = 0x16;
 /// Newer versions of Go put these around the text of an error.
 const ERROR_MARKERS: [char; 2] = ['\x0e', '\x0f'];
 
-type Exists<'a> = &'a dyn Fn(&Path) -> bool;
+pub type Exists<'a> = &'a dyn Fn(&Path) -> bool;
 
 pub struct Reader<'a> {
     cases: &'a [&'a Case],
@@ -101,8 +102,11 @@ impl<'a> Reader<'a> {
             }
             output += &shared;
             let (location, reason) = explain(&output, &case.folder, exists);
-            let never_ran = (outcome.is_none() && !heard.started && end == End::Code(0))
-                .then(|| "the program exited 0 before this test started; to skip it, call t.Skip".into());
+            let never_ran = match end {
+                _ if outcome.is_some() || heard.started => None,
+                End::Code(0) => Some("the program exited 0 before this test started; to skip it, call t.Skip".into()),
+                _ => reason.is_none().then(|| "the program ended before this test started".into()),
+            };
             let (seconds, reason) = (heard.seconds.filter(|_| !alone), never_ran.or(reason));
             Said { outcome, seconds, reason, location, output, ..Said::default() }
         };
@@ -111,11 +115,17 @@ impl<'a> Reader<'a> {
 }
 
 /// The line that failed, and what was said there.
-fn explain(output: &str, folder: &Path, exists: Exists) -> (Option<Location>, Option<String>) {
+pub fn explain(output: &str, folder: &Path, exists: Exists) -> (Option<Location>, Option<String>) {
     let crash = ["panic: ", "fatal error: ", "WARNING: DATA RACE", "SIGQUIT: "];
     if let Some(line) = output.lines().find(|line| crash.iter().any(|start| line.starts_with(start))) {
         let stacks = output.split_once(line).map_or(output, |(_, after)| after);
-        return (first_location(stacks, folder, exists), Some(line.into()));
+        // A goroutine that only waits for the tests says nothing of where one of them was.
+        let waits = |stack: &&str| stack.contains("testing.(*M).Run(") || stack.contains("/ginkgo/v2.RunSpecs(");
+        let mut likeliest_first = stacks.split("\n\n").filter(|stack| !waits(stack)).chain([stacks]);
+        return (likeliest_first.find_map(|stack| first_location(stack, folder, exists)), Some(line.into()));
+    }
+    if output.contains(")\ngot:\n") && output.contains("\nwant") {
+        return (None, Some("its output is not what its comment says".into()));
     }
     // Logs look like errors. The last one before the first failure is the likeliest cause.
     let lines: Vec<_> = output.lines().take_while(|line| !line.starts_with("--- FAIL")).collect();
@@ -141,11 +151,20 @@ fn locations<'a>(text: &'a str, folder: &'a Path, exists: Exists<'a>) -> impl It
     static PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m)^[ \t]*([^:\n]+\.(?:go|mod|work)):([0-9]+)").expect("it is valid"));
     PLACE.captures_iter(text).filter_map(move |found| {
-        let named = Path::new(found[1].trim_start_matches("./"));
-        let file = named.strip_prefix(paths::TREE).map_or_else(|_| folder.join(named), Path::to_path_buf);
-        let location = Location { file: file.display().to_string(), line: found[2].parse().ok() };
-        exists(&file).then_some((location, &text[found.get(0)?.end()..]))
+        let location = locate(Path::new(&found[1]), found[2].parse().ok()?, folder, exists)?;
+        Some((location, &text[found.get(0)?.end()..]))
     })
+}
+
+/// `named` is as a command that ran in `folder` gave it. None if it is no file of the tree.
+pub fn locate(named: &Path, line: u32, folder: &Path, exists: Exists) -> Option<Location> {
+    let file = in_tree(named).map_or_else(|| resolve(folder, named), Path::to_path_buf);
+    exists(&file).then(|| Location { file: file.display().to_string(), line: Some(line) })
+}
+
+/// A sandbox's absolute path, as one relative to the top of the tree.
+pub fn in_tree(path: &Path) -> Option<&Path> {
+    path.strip_prefix(paths::TREE).ok()
 }
 
 #[cfg(test)]

@@ -7,24 +7,33 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use gate_report::Location;
-use gate_sandbox::{Role, paths};
+use gate_sandbox::Role;
 use serde::{Deserialize, Serialize};
 
-use super::{GoSuite, MAIN, output, sources, toolchain};
+use super::graph::{Entry, FIELDS, Graph};
+use super::{GoSuite, MAIN, ginkgo, host, output, sources, toolchain};
 use crate::suites::Broken;
 use crate::world::{Desk, ToolOutput, fetch};
 use crate::{Event, cache};
 
-const FIELDS: &str = "-json=ImportPath,Dir,Match,GoFiles,TestGoFiles,XTestGoFiles,Error,DepsErrors";
 /// In the slot's `out`, for where the build cache can't be used.
 const LISTING_CACHE: &str = "go-listing";
 /// How `go` says that it would have gone to the network.
 const NOT_FETCHED: &str = "GOPROXY=off";
 
+#[derive(Default, Serialize, Deserialize)]
+pub struct Packages {
+    /// A case's target is its package's place here.
+    pub all: Vec<Package>,
+    /// For building any of them.
+    pub flags: Vec<String>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Package {
     pub import_path: String,
+    /// As its `package` line has it.
+    pub name: String,
     pub folder: PathBuf,
     pub test_files: Vec<String>,
     pub tests: Vec<Test>,
@@ -32,6 +41,12 @@ pub struct Package {
     pub binary: PathBuf,
     /// Why `go` could not list its tests.
     pub fault: Option<String>,
+    /// Changes with anything in the tree that its binary is made from. None if that can't be known.
+    pub inputs: Option<String>,
+    /// Its binary holds C or assembly of the tree's.
+    pub is_native: bool,
+    /// The test that runs its Ginkgo suite.
+    pub bootstrap: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,40 +56,15 @@ pub struct Test {
     pub defined: Option<(String, u32)>,
 }
 
-impl Test {
-    pub fn location(&self) -> Option<Location> {
-        self.defined.clone().map(|(file, line)| Location { file, line: Some(line) })
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Listed {
-    import_path: String,
-    dir: PathBuf,
-    r#match: Vec<String>,
-    go_files: Vec<PathBuf>,
-    test_go_files: Vec<String>,
-    x_test_go_files: Vec<String>,
-    error: Option<Fault>,
-    deps_errors: Vec<Fault>,
-}
-
-#[derive(Deserialize)]
-struct Fault {
-    #[serde(rename = "Err")]
-    message: String,
-}
-
 /// The inner error is a module that `go` can't load at all.
-pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Vec<Package>, Box<Broken>>> {
+pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Packages, Box<Broken>>> {
     let workspace = desk.world.workspace;
     let (record, inputs) = (workspace.slot.path.join(suite.out()).with_extension("packages"), suite.inputs(desk));
     if let Some(packages) = inputs.as_ref().and_then(|inputs| cache::recall(&record, inputs)) {
         return Ok(Ok(packages));
     }
     (workspace.context.observer)(Event::Building(&suite.module.path));
-    let command = suite.go("list").args(["-e", "-test", FIELDS, &suite.module.pattern]);
+    let command = suite.go("list").args(["-e", "-deps", "-test", FIELDS, &suite.module.pattern]);
     let mut answer = desk.tool(&command, Role::Toolchain)?;
     let is_unfetched = |answer: &ToolOutput| answer.stdout.contains(NOT_FETCHED) || answer.stderr.contains(NOT_FETCHED);
     if suite.module.has_dependencies && is_unfetched(&answer) {
@@ -95,7 +85,7 @@ pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Vec<Package>, Box
         answer = desk.tool(&command, Role::Toolchain)?;
     }
     if !answer.succeeded {
-        let (id, folder) = (format!("{}{}", suite.module.path, suite.suffix), suite.module.folder.clone());
+        let (id, folder) = (suite.labelled.module.clone(), suite.module.folder.clone());
         let location = output::first_location(&answer.stderr, &folder, &|file| workspace.snapshot.has(file));
         return Ok(Err(Box::new(Broken {
             target: None,
@@ -106,12 +96,10 @@ pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Vec<Package>, Box
             leaks: answer.leaks,
         })));
     }
-    let listed = serde_json::Deserializer::from_str(&answer.stdout).into_iter().collect::<Result<Vec<Listed>, _>>();
+    let listed = serde_json::Deserializer::from_str(&answer.stdout).into_iter().collect::<Result<Vec<Entry>, _>>();
     let listed = listed.context("read what `go list` printed")?;
     let packages = describe(suite, desk, &listed)?;
-    if let Some(inputs) =
-        inputs.filter(|_| listed.iter().all(|entry| entry.error.is_none() && entry.deps_errors.is_empty()))
-    {
+    if let Some(inputs) = inputs.filter(|_| listed.iter().all(Entry::is_sound)) {
         cache::remember(&record, &inputs, &packages)?;
     }
     Ok(Ok(packages))
@@ -120,32 +108,34 @@ pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Vec<Package>, Box
 /// Loading the packages on the host downloads just the modules that they need.
 fn fetch_modules(suite: &GoSuite, desk: &Desk) -> Result<()> {
     let (workspace, module) = (desk.world.workspace, &suite.module);
-    let mut command = toolchain::on_host(workspace.context.host, &suite.toolchain.go());
+    let mut command = host::on_host(workspace.context.host, &suite.toolchain.go());
     command.current_dir(workspace.snapshot.path.join(&module.folder));
     command.args(["list", "-deps", "-test", "-f="]).args(&suite.flags).arg(&module.pattern);
     let pinned = |name| Some((name, desk.world.environment.get(name)?));
     command.envs(["GOMODCACHE", "CGO_ENABLED", "GOFLAGS"].into_iter().filter_map(pinned));
     command.env("GOCACHE", &suite.toolchain.build_cache);
-    let work = module.folder.ancestors().map(|above| above.join("go.work")).find(|work| workspace.snapshot.has(work));
-    command.envs(work.filter(|_| !module.outside_workspace).map(|work| ("GOWORK", workspace.snapshot.path.join(work))));
+    command.envs(module.workspace.iter().map(|work| ("GOWORK", workspace.snapshot.path.join(work))));
     fetch(workspace, &format!("the modules that {} needs", module.path), &mut command).map(drop)
 }
 
-fn describe(suite: &GoSuite, desk: &Desk, listed: &[Listed]) -> Result<Vec<Package>> {
-    let snapshot = &desk.world.workspace.snapshot;
-    let is_matched = |entry: &&Listed| !entry.r#match.is_empty() && !entry.import_path.ends_with(']');
+fn describe(suite: &GoSuite, desk: &Desk, listed: &[Entry]) -> Result<Packages> {
+    let (snapshot, graph) = (&desk.world.workspace.snapshot, Graph::new(desk.world, listed));
+    let is_matched = |entry: &&Entry| !entry.r#match.is_empty() && !entry.import_path.ends_with(']');
     let mains: HashMap<_, _> =
         listed.iter().filter(|entry| !is_matched(entry)).map(|entry| (&*entry.import_path, entry)).collect();
     let mut namesakes: HashMap<&str, usize> = HashMap::new();
     let mut packages = Vec::new();
     for entry in listed.iter().filter(is_matched) {
-        let folder = entry.dir.strip_prefix(paths::TREE).unwrap_or(&suite.module.folder).to_path_buf();
+        let folder = entry.folder().unwrap_or(&suite.module.folder).to_path_buf();
         let test_files = [&entry.test_go_files[..], &entry.x_test_go_files].concat();
-        let mut defined = Vec::new();
+        let (mut defined, mut running_specs) = (Vec::new(), Vec::new());
         for file in test_files.iter().map(|name| folder.join(name)).filter(|file| snapshot.has(file)) {
-            defined.extend(sources::tests_in(&snapshot.text(&file)?, &file));
+            let source = snapshot.text(&file)?;
+            defined.extend(sources::tests_in(&source, &file));
+            running_specs.extend(sources::tests_calling(&source, "RunSpecs"));
         }
-        let main = mains.get(format!("{}.test", entry.import_path).as_str());
+        let main_path = format!("{}.test", entry.import_path);
+        let main = mains.get(main_path.as_str());
         let generated = main.filter(|main| main.error.is_none()).and_then(|main| main.go_files.first());
         let (names, fault) = match generated {
             Some(file) => (names_in_main(&read_generated(suite, desk, file)?), None),
@@ -158,15 +148,45 @@ fn describe(suite: &GoSuite, desk: &Desk, listed: &[Listed]) -> Result<Vec<Packa
             }
         };
         let mut defined: HashMap<_, _> = defined.into_iter().map(|test| (test.name, test.defined)).collect();
-        let tests = names.into_iter().map(|name| Test { defined: defined.remove(&name).flatten(), name }).collect();
+        let tests: Vec<_> =
+            names.into_iter().map(|name| Test { defined: defined.remove(&name).flatten(), name }).collect();
+        let bootstrap = bootstrap(entry, &tests, &running_specs);
+        let top = if test_files.is_empty() { &entry.import_path } else { &main_path };
+        let probe = bootstrap.as_ref().map(|_| ginkgo::PROBE);
+        let inputs = graph.inputs(top).map(|inputs| cache::digest(&(inputs, probe)));
         let last = entry.import_path.rsplit('/').next().unwrap_or_default();
         let before = namesakes.entry(last).and_modify(|count| *count += 1).or_default();
         // `go` names the binary of a `/v2` package in more than one way, so that gets a folder to itself.
         let is_version = last.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
         let binary = Path::new(&format!("{}{before}", if is_version { last } else { "" })).join(format!("{last}.test"));
-        packages.push(Package { import_path: entry.import_path.clone(), folder, test_files, tests, binary, fault });
+        let (import_path, name, is_native) = (entry.import_path.clone(), entry.name.clone(), graph.is_native(top));
+        packages.push(Package {
+            import_path,
+            name,
+            folder,
+            test_files,
+            tests,
+            binary,
+            fault,
+            inputs,
+            is_native,
+            bootstrap,
+        });
     }
-    Ok(packages)
+    Ok(Packages { all: packages, flags: graph.flags })
+}
+
+/// The one test that calls `RunSpecs`, or else the only test, which may call it through a helper.
+fn bootstrap(entry: &Entry, tests: &[Test], running_specs: &[String]) -> Option<String> {
+    let is_dsl = |path: &String| {
+        path.strip_prefix(ginkgo::MODULE).is_some_and(|rest| rest.is_empty() || rest.starts_with("/dsl/"))
+    };
+    entry.test_imports.iter().chain(&entry.x_test_imports).find(|path| is_dsl(path))?;
+    let callers: Vec<_> = tests.iter().filter(|test| running_specs.contains(&test.name)).collect();
+    match (&callers[..], tests) {
+        (&[only], _) | (_, [only]) if only.name != MAIN => Some(only.name.clone()),
+        _ => None,
+    }
 }
 
 fn read_generated(suite: &GoSuite, desk: &Desk, file: &Path) -> Result<String> {

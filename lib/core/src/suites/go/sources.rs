@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::Result;
 use gate_report::LeftOut;
 
-use super::modules::{Module, is_skipped};
+use super::modules::Module;
 use super::packages::{Package, Test};
+use crate::tree::Snapshot;
 use crate::world::World;
 
 pub fn tests_in(source: &str, file: &Path) -> Vec<Test> {
@@ -23,30 +24,52 @@ pub fn tests_in(source: &str, file: &Path) -> Vec<Test> {
     tests.map(|(name, line)| Test { name: name.into(), defined: Some((file.display().to_string(), line)) }).collect()
 }
 
+/// The tests whose bodies call this function.
+pub fn tests_calling(source: &str, function: &str) -> Vec<String> {
+    let (mut callers, mut inside) = (Vec::new(), None);
+    for line in source.lines() {
+        if line.starts_with("func ") {
+            inside = tests_in(line, Path::new("")).pop();
+        }
+        if line.split("//").next().is_some_and(|code| code.contains(function)) {
+            callers.extend(inside.take().map(|test| test.name));
+        }
+    }
+    callers
+}
+
+/// Why cgo is off, if it is.
+pub fn without_cgo(world: &World) -> Option<&'static str> {
+    let why = if world.environment.get("CC").is_some() { "cgo is off" } else { "there is no working C compiler" };
+    world.environment.get("CGO_ENABLED").is_none_or(|value| value != "1").then_some(why)
+}
+
+/// Whether a Go file in this folder has C in it.
+pub fn has_cgo(snapshot: &Snapshot, folder: &Path) -> bool {
+    let mut files = snapshot.ending(folder, ".go").filter(|file| file.parent() == Some(folder));
+    files.any(|file| snapshot.text(file).is_ok_and(|source| source.lines().any(|line| line.trim() == "import \"C\"")))
+}
+
 /// `go` drops a package from `./...` without a word when constraints exclude all of its files.
 pub fn left_out(world: &World, module: &Module, packages: &[Package]) -> Result<Vec<LeftOut>> {
     let snapshot = &world.workspace.snapshot;
     let built: HashSet<_> =
         packages.iter().flat_map(|package| package.test_files.iter().map(|name| package.folder.join(name))).collect();
-    let is_ours = |file: &Path| {
-        let nearest = file.ancestors().skip(1).find(|folder| snapshot.has(&folder.join("go.mod")));
-        nearest == Some(&module.folder) && !is_skipped(file, &module.covered)
-    };
     let mut left_out = Vec::new();
-    for file in snapshot.ending(&module.covered, "_test.go").filter(|file| !built.contains(*file) && is_ours(file)) {
+    for file in snapshot
+        .ending(&module.covered, "_test.go")
+        .filter(|file| !built.contains(*file) && module.covers(snapshot, file))
+    {
         let source = snapshot.text(file)?;
         let tests: Vec<_> =
             tests_in(&source, file).into_iter().map(|test| test.name).filter(|name| name != super::MAIN).collect();
         let heading = source.lines().map(str::trim).take_while(|line| !line.starts_with("package "));
         let constraint =
             heading.filter_map(|line| line.strip_prefix("//go:build").or(line.strip_prefix("// +build"))).next();
-        let cgo_is_off = world.environment.get("CGO_ENABLED").is_none_or(|value| value != "1");
-        let reason = match constraint.map(str::trim) {
-            Some(tags) if tags.contains("cgo") && cgo_is_off && world.environment.get("CC").is_none() => {
-                format!("needs `{tags}`, and there is no working C compiler")
-            }
-            Some(tags) => format!("needs the build tags `{tags}`"),
-            None => "is for another system or processor".into(),
+        let reason = match (constraint.map(str::trim), without_cgo(world)) {
+            (Some(tags), Some(why)) if tags.contains("cgo") => format!("needs `{tags}`, and {why}"),
+            (Some(tags), _) => format!("needs the build tags `{tags}`"),
+            (None, _) => "is for another system or processor, or go.mod ignores it".into(),
         };
         left_out.extend((!tests.is_empty()).then(|| LeftOut { file: file.display().to_string(), reason, tests }));
     }

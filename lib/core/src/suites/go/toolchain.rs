@@ -3,31 +3,18 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use gate_sandbox::{Access, Mount, Program};
-use serde::Deserialize;
 
+use super::host::{GoEnv, go_env, on_host};
 use super::modules::Module;
 use crate::cache::{Stamp, give_to_sandbox, make_folders};
-use crate::host::{Host, output_of};
+use crate::host::output_of;
 use crate::world::{Equipment, Workspace, fetch};
 
 pub const BUILD_CACHE: &str = "/gate/go-build";
-/// Of the operator's Go variables, those that say where things are kept or how they are fetched.
-const FOR_FETCHING: [&str; 12] = [
-    "GOPROXY",
-    "GOPRIVATE",
-    "GONOPROXY",
-    "GOSUMDB",
-    "GONOSUMDB",
-    "GOINSECURE",
-    "GOVCS",
-    "GOAUTH",
-    "GOENV",
-    "GOPATH",
-    "GOMODCACHE",
-    "GOCACHE",
-];
+/// The first that builds many test binaries in one command.
+const OLDEST: &str = "1.21";
 
 #[derive(Clone, Hash)]
 pub struct Toolchain {
@@ -40,19 +27,10 @@ pub struct Toolchain {
     compiler: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-struct GoEnv {
-    goroot: PathBuf,
-    goversion: String,
-    gocache: PathBuf,
-    gomodcache: PathBuf,
-    goenv: PathBuf,
-}
-
 pub struct Toolchains {
     local: Toolchain,
-    may_download: bool,
+    /// `auto` or `path`, if the operator lets `go` switch to a newer toolchain.
+    policy: Option<String>,
 }
 
 impl Toolchain {
@@ -61,38 +39,18 @@ impl Toolchain {
     }
 }
 
-/// `go` on the host, with the operator's proxy and registry settings and none that change what is built.
-pub fn on_host(host: &Host, go: &Path) -> std::process::Command {
-    let mut command = host.command(go);
-    let is_gos = |name: &str| name.starts_with("GO") && !name.starts_with("GOENV_") && !name.starts_with("GOOGLE");
-    for name in
-        host.env.keys().filter_map(|name| name.to_str()).filter(|name| is_gos(name) && !FOR_FETCHING.contains(name))
-    {
-        command.env_remove(name);
-    }
-    // A variable outranks what `go env -w` wrote, but only if it isn't empty.
-    command.envs([("GOTOOLCHAIN", "local"), ("GOFLAGS", "-buildvcs=false"), ("GO111MODULE", "on"), ("GOWORK", "off")]);
-    command.env("GOOS", if cfg!(target_os = "macos") { "darwin" } else { "linux" });
-    command.envs(
-        [("x86_64", "amd64"), ("aarch64", "arm64")]
-            .iter()
-            .filter(|(rusts, _)| *rusts == std::env::consts::ARCH)
-            .map(|(_, gos)| ("GOARCH", gos)),
-    );
-    command
-}
-
-fn ask(command: &mut std::process::Command) -> &mut std::process::Command {
-    command.args(["env", "-json", "GOROOT", "GOVERSION", "GOCACHE", "GOMODCACHE", "GOENV"])
-}
-
 impl Toolchains {
     pub fn find(workspace: &Workspace, modules: &[Module], equipment: &mut Equipment) -> Result<Self> {
         let host = workspace.context.host;
         let go = host.which("go").context("`go` is not on PATH; install Go, or add its bin folder to PATH")?;
         // In the project's folder, a version manager's shim picks the project's version.
-        let answer = output_of(ask(&mut on_host(host, &go)).current_dir(workspace.project.path()));
-        let env: GoEnv = serde_json::from_slice(&answer.context("Go does not work; check that `go env` runs")?)?;
+        let env = go_env(workspace, on_host(host, &go).current_dir(workspace.project.path()), output_of);
+        let env = env.context("Go does not work; check that `go env` runs")?;
+        let (version, oldest) = (&env.goversion, order(OLDEST));
+        ensure!(
+            order(version.trim_start_matches("go")) >= oldest,
+            "{version} is too old; install Go {OLDEST} or later"
+        );
         let build_cache = usable(&env.gocache, workspace, "go-build")?;
         if !equipment.env.contains_key("GOCACHE") {
             share_build_cache(&build_cache, workspace, equipment)?;
@@ -106,12 +64,17 @@ impl Toolchains {
             let cache = filled.map_or_else(|| usable(&env.gomodcache, workspace, "go-mod"), Ok)?;
             share_module_cache(&cache, workspace, equipment)?;
         }
-        let written = std::fs::read_to_string(&env.goenv).unwrap_or_default();
-        let written = written.lines().find_map(|line| line.strip_prefix("GOTOOLCHAIN="));
-        let policy = host.var("GOTOOLCHAIN").and_then(|policy| policy.to_str()).or(written);
+        let written = [&env.goenv, &env.goroot.join("go.env")].into_iter().find_map(|file| {
+            std::fs::read_to_string(file)
+                .ok()?
+                .lines()
+                .find_map(|line| line.strip_prefix("GOTOOLCHAIN=").map(String::from))
+        });
+        let policy = host.var("GOTOOLCHAIN").map(|policy| policy.to_string_lossy().into_owned()).or(written);
+        let policy = policy.unwrap_or_default().rsplit('+').next().map(str::trim).map(String::from);
         let compiler = equipment.versions.get("cc").cloned();
         let local = Toolchain { root: PathBuf::new(), version: String::new(), stamp: None, build_cache, compiler };
-        Ok(Self { local: local.at(&env)?, may_download: policy != Some("local") })
+        Ok(Self { local: local.at(&env)?, policy: policy.filter(|policy| policy == "auto" || policy == "path") })
     }
 
     /// The local Go, unless the module's `go` or `toolchain` line asks for a newer one.
@@ -122,10 +85,12 @@ impl Toolchains {
         let wanted = module.preferred_version.iter().filter(newer).chain(required).max_by_key(|version| order(version));
         let toolchain = match wanted {
             None => self.local.clone(),
-            Some(version) if self.may_download => self.download(version, workspace)?,
+            Some(version) if self.policy.is_some() => self.download(version, workspace)?,
             Some(version) if required.is_none() => {
-                let why =
-                    format!("{} prefers go{version}, but GOTOOLCHAIN is local, so it runs with {local}", module.path);
+                let why = format!(
+                    "{} prefers go{version}, but GOTOOLCHAIN allows no other, so it runs with {local}",
+                    module.path
+                );
                 equipment.warnings.push(why);
                 self.local.clone()
             }
@@ -142,9 +107,10 @@ impl Toolchains {
         let is_language_version = version.split('.').count() == 2 && order(version).2 == 0;
         let name = format!("go{version}{}", if is_language_version { ".0" } else { "" });
         let mut command = on_host(workspace.context.host, &self.local.go());
-        ask(&mut command).env("GOTOOLCHAIN", &name).current_dir("/");
-        let answer = fetch(workspace, &format!("the toolchain {name} (or install it yourself)"), &mut command)?;
-        self.local.clone().at(&serde_json::from_str(&answer)?)
+        let only_on_path = self.policy.as_deref() == Some("path");
+        command.env("GOTOOLCHAIN", if only_on_path { format!("{name}+path") } else { name.clone() }).current_dir("/");
+        let what = format!("the toolchain {name} (or install it yourself)");
+        self.local.clone().at(&go_env(workspace, &mut command, |command| Ok(fetch(workspace, &what, command)?.into()))?)
     }
 }
 
