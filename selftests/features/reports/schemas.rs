@@ -37,11 +37,12 @@ fn real_reports_fit_their_schemas() {
     let config = "[[fake]]\nprogram = \"gh\"\ntimes = 2\n[[record]]\nfiles = \"*.sh\"\nformat = \"json\"";
     let repo =
         Repo::scripts(config, &[("leaks", "gh x; aws s3 ls || touch new"), ("passes", "gh; gh"), ("fails", "false")]);
-    let table: [(&str, &[&str], &str); 4] = [
+    let table: [(&str, &[&str], &str); 5] = [
         ("report", &["--shard", "1/1"], "/tests/1/leaks/0/kind"),
         ("report", &["list"], "/tests/0/status"),
         ("report", &["no-such-test"], "/verdict"),
         ("records", &["records"], "/problems/0/kind"),
+        ("isolation", &["isolation", "passes", "--poison", "clone-umask"], "/verdict"),
     ];
     for (name, args, word) in table {
         let mut run = repo.run(args);
