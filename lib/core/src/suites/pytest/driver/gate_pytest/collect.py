@@ -25,7 +25,6 @@ OVERRIDES = {
     "cov_source": ["--no-cov"],
     "maxfail": ["--maxfail=0"],
     "xmlpath": ["--junit-xml="],
-    "cacheclear": ["--override-ini=cache_dir=~/.cache/pytest"],
 }
 
 
@@ -63,7 +62,14 @@ class Collector:
         options = early_config.known_args_namespace
         end = args.index("--") if "--" in args else len(args)
         args[end:end] = [word for name, words in OVERRIDES.items() if hasattr(options, name) for word in words]
+        # pytest-cov starts from the options that were read before this hook.
+        options.cov_source = []
         yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        # `-o cache_dir` would be an unknown option in a project that turns the cache off.
+        config._inicache["cache_dir"] = "~/.cache/pytest"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:

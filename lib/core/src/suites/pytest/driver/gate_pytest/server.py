@@ -19,11 +19,12 @@ TO_JOIN_A_SANDBOX = 1 << 18 | 1 << 21
 CAPABILITIES_VERSION = 0x20080522
 DESCRIPTORS_IN_A_REQUEST = 7
 
-libc = ctypes.CDLL(None, use_errno=True)
+# Calls through this keep the interpreter's lock, which a fork needs.
+libc = ctypes.PyDLL(None, use_errno=True)
 
 
 def checked(result: int) -> None:
-    if result != 0:
+    if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
@@ -91,7 +92,9 @@ class Server:
         while True:
             line, pids, mounts, ipc, _, stdout, stderr = received = self._receive()
             join(pids)
-            child = fork()
+            # Python's fork handlers are for the second fork, which has no capabilities and is in the sandbox.
+            child = libc.fork()
+            checked(child)
             if child == 0:
                 break
             join(own_pids)
