@@ -115,6 +115,15 @@ fn every_ending_gets_its_status() {
     }
     assert!(run.test("test_a.py::test_passes").output.contains("said in passing"));
     assert!(run.report().tests.iter().all(|test| test.notes.is_empty()), "{}", run.json);
+
+    // A pipe that is open from the start gives each test a process of its own.
+    repo.write("conftest.py", "import os\nPIPE = os.pipe()\n");
+    let alone = super::run(&repo, &["test_xfails", "test_teardown", "half_way", "x::y", "z_test"]).report().tests;
+    assert_eq!(alone.len(), 8);
+    for test in alone {
+        let forked = run.test(&test.id);
+        assert_eq!((test.status, test.reason, test.location), (forked.status, forked.reason, forked.location));
+    }
 }
 
 #[test]

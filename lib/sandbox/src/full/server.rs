@@ -18,7 +18,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns};
@@ -27,14 +26,14 @@ use nix::unistd::Pid;
 
 use super::carried::{Carried, Survey};
 use super::{NAMESPACES, Prepared, init, room};
-use crate::channel::Channel;
+use crate::channel::{Channel, readable};
 use crate::protocol::{Answer, Ended, answer};
 use crate::{End, Spec, Traces, process, sys};
 
 /// CAP_SYS_CHROOT and CAP_SYS_ADMIN.
 const TO_JOIN_A_SANDBOX: [u8; 2] = [18, 21];
-/// How long a fork may take before the server counts as hung.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How many milliseconds a fork may take before the server counts as hung.
+const PATIENCE: u16 = 30_000;
 
 /// The worker's hold on a server.
 pub struct Server {
@@ -110,8 +109,11 @@ impl Server {
         self.socket.send(&(), &descriptors)?;
         drop((far_end, streams));
         let (mut pid, mut reaped) = ([0; 4], [0; 4]);
-        line.set_read_timeout(Some(PATIENCE))?;
-        line.read_exact(&mut pid).and_then(|()| line.read_exact(&mut reaped))?;
+        for word in [&mut pid, &mut reaped] {
+            let ready = readable(&[line.as_fd(), self.socket.as_fd()], PATIENCE.into())?;
+            ensure!(ready[0], "the server has died or hangs");
+            line.read_exact(word)?;
+        }
         let copy = Pid::from_raw(i32::from_ne_bytes(pid));
         check(copy)?;
         Ok((copy, line))

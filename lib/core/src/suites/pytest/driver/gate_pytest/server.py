@@ -105,6 +105,8 @@ class Server:
                 os.write(line, bytes(4))
             os.close(line)
 
+        # The gate sees that a server has died by this socket's end.
+        self.socket.close()
         join(ipc, mounts)
         set_capabilities(0, 0)
         os.chdir(folder)
@@ -118,7 +120,6 @@ class Server:
         if not words:
             os._exit(1)
         descriptors.renew([stdout, stderr])
-        self.socket.close()
         for descriptor in [own_pids, *received[1:]]:
             os.close(descriptor)
         # A fork seeds `random` anew, which is right unless the project has seeded it.
