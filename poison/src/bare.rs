@@ -14,7 +14,7 @@ use gate_core::runner::{self, Options};
 use gate_core::world::bare::{Bare, Launch};
 use gate_core::world::{Command, Equipment, Setting, Trial, Workspace, World};
 use gate_report::{Status, TestResult, Verdict};
-use gate_sandbox::{End, Exit, Forking, Role, Traces};
+use gate_sandbox::Role;
 
 use crate::host::{self, MadeUp};
 use crate::poison::Poison;
@@ -87,17 +87,10 @@ impl Bare for Hook {
     }
 
     fn run(&self, world: &World, command: &Command, setting: &Setting, launch: Launch) -> Result<Trial> {
-        if matches!(setting.forking, Forking::Serve(_)) {
-            // A copy of a server would not have started on the made-up host.
-            let traces = Traces { no_server: true, ..Traces::default() };
-            return Ok(Trial {
-                exit: Exit { end: End::Code(1), elapsed: Duration::ZERO, traces },
-                findings: Default::default(),
-            });
-        }
         let ran = match setting.role {
             Role::Test => self.host.run(world, command, setting, launch),
-            _ if !self.builds => return launch(command, setting),
+            // Only what runs the tests' own code has a time limit, as a listing that imports them does.
+            _ if !self.builds && setting.timeout.is_none() => return launch(command, setting),
             // A poisoned toolchain must not write the operator's caches.
             _ => open_to_builds(&world.workspace.slot.path.join("out")).and_then(|()| {
                 self.host.run(world, command, &Setting { role: Role::Build, ..setting.clone() }, launch)

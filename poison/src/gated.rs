@@ -9,12 +9,12 @@ use gate_config::Level;
 use gate_core::runner::Options;
 use gate_core::world::{Clipped, Command, Equipment, Setting, Workspace, World};
 use gate_report::{Leak, LeakKind, Report, TestResult};
-use gate_sandbox::{Access, Mount};
+use gate_sandbox::{Access, Mount, paths};
 
 use crate::host::{self, MadeUp};
-use crate::learn;
 use crate::poison::Poison;
 use crate::sighting::{Sighting, Sightings, Stages, Subject};
+use crate::{learn, mirror};
 
 /// The made-up operator's caches, which last from one proof to the next.
 const CACHES: &str = "/gate/caches";
@@ -26,6 +26,7 @@ const NO_TEST: &str = "(the gate)";
 /// A world in which the gate can be started.
 pub fn world<'a>(workspace: &'a Workspace, mut equipment: Equipment) -> Result<World<'a>> {
     host::equip(workspace, &mut equipment)?;
+    mirror::add(workspace, &mut equipment)?;
     equipment.mounts.push(Mount { host: workspace.slot.folder("caches")?, at: CACHES.into(), access: Access::Shared });
     World::new(workspace, &equipment, None, Some(Level::Full))
 }
@@ -75,12 +76,32 @@ pub struct GatedRuns<'a> {
 }
 
 impl GatedRuns<'_> {
-    fn run(&self, poisons: &[&Poison], ids: Option<&[String]>) -> Result<(Sightings, Vec<Leak>)> {
-        let (workspace, options) = (self.gate.world.workspace, self.options);
-        let mut host = MadeUp::with(poisons);
-        if !learn::is_rooted(workspace) {
+    /// The gate there must find the toolchains that it found here.
+    fn host(&self, poisons: &[&Poison]) -> MadeUp {
+        let (World { workspace, layout, .. }, mut host) = (self.gate.world, MadeUp::with(poisons));
+        let top = &workspace.project.top;
+        let mut places = layout.mounts.iter().map(|mount| &mount.at).chain(layout.links.iter().map(|(place, _)| place));
+        if !top.starts_with(paths::TREE) && places.any(|place| place.starts_with(top)) {
+            // A virtual environment or an editable install names the checkout's real path.
+            host.state.checkout = Some(top.display().to_string());
+        } else if !learn::is_rooted(workspace) {
             host.state.checkout.get_or_insert(CHECKOUT.into());
         }
+        host.state.env.extend(mirror::home(&layout.mounts).map(|home| ("CARGO_HOME".into(), home)));
+        let markers = layout.mounts.iter().filter(|mount| mount.at.ends_with("pyvenv.cfg"));
+        let active = markers.map(|mount| mount.at.with_file_name("bin")).filter(|bin| !bin.starts_with(top));
+        let on_path = workspace.context.host.which("python3");
+        host.state.path.extend(
+            active
+                .filter(|bin| on_path.as_ref().is_some_and(|python| python.starts_with(bin)))
+                .map(|bin| bin.display().to_string()),
+        );
+        host
+    }
+
+    fn run(&self, poisons: &[&Poison], ids: Option<&[String]>) -> Result<(Sightings, Vec<Leak>)> {
+        let (workspace, options) = (self.gate.world.workspace, self.options);
+        let host = self.host(poisons);
         let (mut seen, mut reached) = (Sightings::default(), Vec::new());
         for stage in self.stages.holding(ids) {
             let mut args = vec!["run".into(), "--json=-".into(), "--retries=0".into(), format!("--stage={stage}")];

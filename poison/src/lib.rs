@@ -2,13 +2,14 @@
 //! without it, and names the poisons behind each difference.
 //!
 //! Each module imports only those before it:
-//! `poison` → `learn` → `host` → `sighting` → `canaries`, `bare`, `gated` → `search` → `proof`.
+//! `poison` → `learn` → `host`, `mirror` → `sighting` → `canaries`, `bare`, `gated` → `search` → `proof`.
 
 mod bare;
 mod canaries;
 mod gated;
 mod host;
 mod learn;
+mod mirror;
 mod poison;
 mod proof;
 mod search;

@@ -184,6 +184,44 @@ func TestTag(t *testing.T) { if tagged { t.Fatal("tagged") } }
 }
 
 #[test]
+fn a_cargo_suite_gets_its_crates_on_the_made_up_host() {
+    let manifest = |name: &str| format!("[package]\nname = \"{name}\"\nversion = \"1.0.0\"\nedition = \"2021\"\n");
+    let repo = Repo::with(&[
+        ("Cargo.toml", &format!("{}[lib]\ndoctest = false\n[dependencies]\nmade-up = \"1\"\n", manifest("w"))),
+        ("src/lib.rs", r#"#[test] fn backend() { made_up::used(); assert!(std::env::var("WIDGET").is_err()); }"#),
+    ]);
+    let registry = "[source.crates-io]\nreplace-with = \"own\"\n[source.own]\ndirectory = \"crates\"\n";
+    repo.write(repo.home.join(".cargo/config.toml"), registry);
+    repo.write(repo.home.join("crates/made-up/Cargo.toml"), manifest("made-up"));
+    repo.write(repo.home.join("crates/made-up/src/lib.rs"), "pub fn used() {}");
+    repo.write(repo.home.join("crates/made-up/.cargo-checksum.json"), r#"{"files": {}}"#);
+    assert_eq!(
+        findings(prove(&repo, &["rust-flags", "cargo-config-above", "env:WIDGET"], &[]).exits(0)),
+        [
+            "bare cargo [cargo-config-above] pass > error",
+            "bare cargo [rust-flags] pass > error",
+            "bare w::backend [env:WIDGET] pass > fail",
+        ]
+    );
+}
+
+#[test]
+fn a_pytest_suite_keeps_its_virtual_environment_and_its_set_of_tests_is_compared() {
+    let tests =
+        "import os, widget\ndef test_always(): pass\nif os.environ.get('WIDGET_MORE'):\n    def test_more(): pass\n";
+    let repo = Repo::with(&[("test_w.py", tests), ("src/widget.py", ""), (".gitignore", ".venv\n")]);
+    let mut python = std::process::Command::new("python3");
+    python.args(["-m", "venv", "--without-pip", "--system-site-packages"]).arg(repo.path.join(".venv"));
+    assert!(python.status().unwrap().success());
+    let library = fs::read_dir(repo.path.join(".venv/lib")).unwrap().next().unwrap().unwrap().path();
+    repo.write(library.join("site-packages/widget.pth"), repo.path.join("src").to_str().unwrap());
+    assert_eq!(
+        findings(prove(&repo, &["env:WIDGET_MORE", "tree:.venv"], &[]).exits(0)),
+        ["bare test_w.py::test_more [env:WIDGET_MORE] absent > pass"]
+    );
+}
+
+#[test]
 fn a_poison_that_changes_nothing_fails_the_proof() {
     let repo = Repo::scripts("[[poison]]\nname = \"same\"\nenv = { LANG = \"C.UTF-8\" }", &[("ok", "true")]);
     let run = prove(&repo, &["same"], &[]);

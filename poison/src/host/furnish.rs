@@ -47,7 +47,9 @@ pub fn furnish(order: &Order) -> Result<PathBuf> {
     let checkout = state.checkout.as_ref().map_or(tree.into(), PathBuf::from);
     if checkout != tree {
         fs::create_dir_all(&checkout)?;
+        let old = File::open(&checkout)?;
         bind(tree, &checkout)?;
+        carry_over(&through(&old), &checkout)?;
     }
     if state.closed_tree {
         close_files(&order.cwd)?;
@@ -56,7 +58,8 @@ pub fn furnish(order: &Order) -> Result<PathBuf> {
     for (name, text) in state.files.iter() {
         let file = place(name, &checkout);
         // A test plan's target is another tree, which may have such a file of its own.
-        let is_taken = is_in_tree(name) && file.ancestors().any(|path| path.is_file() || path.is_symlink());
+        let is_taken =
+            is_in_tree(name) && (file.exists() || file.ancestors().any(|path| path.is_file() || path.is_symlink()));
         if !is_taken && (has_repository || !name.starts_with(".git/")) {
             add(&file, text)?;
         }
@@ -134,6 +137,25 @@ fn make_writable(folder: &Path, left_out: &[&str]) -> Result<()> {
             bind(&source, &target)?;
         } else {
             fs::copy(&source, &target).with_context(|| format!("copy {}", target.display()))?;
+        }
+    }
+    Ok(())
+}
+
+/// Keeps what a toolchain had under the checkout's real path, such as a virtual environment.
+fn carry_over(old: &Path, checkout: &Path) -> Result<()> {
+    for entry in fs::read_dir(old)? {
+        let entry = entry?;
+        let (source, target) = (entry.path(), checkout.join(entry.file_name()));
+        if entry.file_type()?.is_dir() && target.is_dir() {
+            carry_over(&source, &target)?;
+        } else if entry.file_type()?.is_dir() {
+            fs::create_dir(&target)?;
+            bind(&source, &target)?;
+            // It was no part of the snapshot, so it must not become one.
+            if target.join("pyvenv.cfg").exists() && !target.join(".gitignore").exists() {
+                add(&target.join(".gitignore"), "*\n")?;
+            }
         }
     }
     Ok(())
