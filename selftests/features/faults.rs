@@ -12,12 +12,14 @@ use held::{Hold, Started, parent_of, wait_until};
 
 #[test]
 fn a_signal_ends_the_tests_and_leaves_partial_reports() {
-    for (signal, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143)] {
+    for (signal, code, level) in
+        [(Signal::SIGINT, 130, "full"), (Signal::SIGTERM, 143, "full"), (Signal::SIGINT, 130, "confined")]
+    {
         let hold = Hold::new();
         let stubborn = format!("trap '' INT TERM; {}", hold.script());
         let repo = Repo::scripts("", &[("a", "true"), ("b", &stubborn), ("c", "true")]);
         let (junit, html) = (repo.home.join("junit.xml"), repo.home.join("page.html"));
-        let args = ["-j1", "--junit", junit.to_str().unwrap(), "--html", html.to_str().unwrap()];
+        let args = ["-j1", "--level", level, "--junit", junit.to_str().unwrap(), "--html", html.to_str().unwrap()];
         let gate = Started::new(&repo, &args);
         hold.wait_for(1);
         kill(gate.pid(), signal).unwrap();
@@ -52,11 +54,13 @@ fn no_test_outlives_a_killed_gate() {
     let hold = Hold::new();
     let daemon = format!("trap '' HUP TERM; setsid bash -c '{0}' & {0}", hold.script());
     let repo = Repo::scripts("", &[("a", &daemon), ("b", &daemon)]);
-    let gate = Started::new(&repo, &["-j2"]);
-    hold.wait_for(4);
-    kill(gate.pid(), Signal::SIGKILL).unwrap();
-    assert!(gate.finish().json.is_null());
-    wait_until("the tests have gone", || hold.processes().is_empty());
+    for level in ["full", "confined", "env"] {
+        let gate = Started::new(&repo, &["-j2", "--level", level]);
+        hold.wait_for(4);
+        kill(gate.pid(), Signal::SIGKILL).unwrap();
+        assert!(gate.finish().json.is_null());
+        wait_until(&format!("the tests have gone, at {level}"), || hold.processes().is_empty());
+    }
 }
 
 const FORKS: &str = "exec /usr/bin/python3 -ISc '

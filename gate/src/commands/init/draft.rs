@@ -82,7 +82,12 @@ impl Draft {
 
 /// As it is, an id would be a substring of longer ones, and excuse them too.
 fn exactly(id: &str) -> String {
-    id.replace('*', "?").replacen("::", ":?", 1)
+    let glob = id.replace('*', "?").replacen("::", ":?", 1);
+    // A doctest's name has its line, which any edit above it moves.
+    match glob.rsplit_once(" (line ") {
+        Some((start, _)) if glob.ends_with(')') => format!("{start} (line *)"),
+        _ => glob,
+    }
 }
 
 fn list(items: &BTreeSet<String>) -> String {
@@ -117,6 +122,7 @@ mod tests {
         let matched =
             |index: usize| tests.iter().filter(|test| config.overrides[index].tests.selects(&test.id)).count();
         assert_eq!((config.overrides.len(), [0, 1, 2].map(matched)), (3, [WHOLE_PACKAGE, 1, 2]));
+        assert_eq!(exactly("r/doc::src/lib.rs - f (line 7)"), "r/doc:?src/lib.rs - f (line *)");
         assert_eq!(draft.also_excused(&tests).collect::<Vec<_>>(), [&tests[5].id]);
     }
 }
