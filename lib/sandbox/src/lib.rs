@@ -12,6 +12,7 @@ mod full;
 mod handle;
 mod layout;
 mod lower;
+pub mod outposts;
 pub mod paths;
 mod probe;
 mod process;

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::geteuid;
 use walkdir::WalkDir;
 
-use super::held::{Hold, Started};
+use super::held::{Hold, Started, parent_of};
 use crate::support::{Repo, Run};
 
 fn root(repo: &Repo) -> PathBuf {
@@ -82,6 +82,36 @@ fn the_next_run_sweeps_a_killed_runs_slot_and_leaves_a_live_ones() {
     repo.run(&["clean"]).exits(0).never_says("Running gates");
     assert_eq!(WalkDir::new(root(&repo)).min_depth(2).into_iter().count(), 0);
     fs::set_permissions(repo.home.join("kept"), Permissions::from_mode(0o700)).unwrap();
+}
+
+#[test]
+fn what_a_lower_level_keeps_outside_the_cache_goes_with_its_slot() {
+    let hold = Hold::new();
+    let repo = Repo::scripts("", &[("held", &hold.script()), ("quick", "true")]);
+    // A build in the cache would find this above it, so the sandboxes go elsewhere.
+    repo.write(repo.home.join(".cargo/config.toml"), "");
+    repo.write(repo.home.join("kept/file"), "");
+    let gate = Started::new(&repo, &["--level", "confined", "held"]);
+    let line = std::iter::successors(hold.wait_for(1).pop(), |pid| Some(parent_of(*pid)));
+    let all: Vec<_> = [gate.pid()].into_iter().chain(line.take_while(|pid| *pid != gate.pid())).collect();
+    // As when a machine loses power, none of them gets to clean up.
+    all.iter().for_each(|pid| kill(*pid, Signal::SIGSTOP).unwrap());
+    all[1..].iter().chain(&all[..1]).for_each(|pid| kill(*pid, Signal::SIGKILL).unwrap());
+    gate.finish();
+    let links = slots_with(&repo, "held.sh")[0].join("scratch/outposts");
+    let outside = || -> Vec<_> {
+        fs::read_dir(&links).unwrap().filter_map(|link| link.unwrap().path().canonicalize().ok()).collect()
+    };
+    let left = outside();
+    assert!(left.len() == 2 && left.iter().all(|folder| !folder.starts_with(&repo.home)), "{left:?}");
+    symlink(repo.home.join("kept"), links.join("planted")).unwrap();
+    repo.run(&["quick"]).exits(0).never_says("warning");
+    assert!(left.iter().all(|folder| !folder.exists()) && repo.home.join("kept/file").exists());
+
+    repo.run(&["--level", "confined", "quick"]).exits(0);
+    let lasting = outside();
+    repo.run(&["clean"]).exits(0);
+    assert!(!lasting.is_empty() && lasting.iter().all(|folder| !folder.exists()), "{lasting:?}");
 }
 
 #[test]

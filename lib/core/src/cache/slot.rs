@@ -9,13 +9,15 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use gate_sandbox::files::remove;
+use gate_sandbox::outposts;
 
 use super::{CHECKOUTS, Cache, RUNNING, digest, entries, is_own, make_folders, name_starts, not_cleaned, open_lock};
 
 /// The folder of a slot that holds copies of the operator's own files, for one run only.
 pub const PRIVATE_COPIES: &str = "private";
 /// How the names of what lasts for one run start. The rest of a killed run's slot stays warm.
-const OF_ONE_RUN: [&str; 3] = [PRIVATE_COPIES, "scratch", ".tmp"];
+const OF_ONE_RUN: [&str; 3] = [PRIVATE_COPIES, SCRATCH, ".tmp"];
+const SCRATCH: &str = "scratch";
 const MOST_SLOTS: usize = 256;
 
 /// Locked until it is dropped.
@@ -74,7 +76,8 @@ impl Cache {
         let sweep = |(slot, marker): (PathBuf, Marker)| {
             let mut left = entries(&slot).map_err(|error| not_cleaned(&slot, &error))?;
             left.retain(|path| OF_ONE_RUN.iter().any(|prefix| name_starts(path, prefix)));
-            self.vacate(&left, &marker)
+            // These go first: the scratch folder is all that knows of them.
+            remove_all(&outposts_of(&slot)).and_then(|()| self.vacate(&left, &marker))
         };
         match taken {
             Ok(taken) => taken.into_iter().flatten().filter_map(|dead| sweep(dead).err()).collect(),
@@ -84,10 +87,7 @@ impl Cache {
 
     /// If something can't be removed the marker stays, so the next run tries again.
     fn vacate(&self, left: &[PathBuf], marker: &Marker) -> Result<(), String> {
-        let failures = left.iter().filter_map(|path| Some(not_cleaned(path, &remove(path).err()?)));
-        if let Some(all) = failures.reduce(|all, next| format!("{all}; {next}")) {
-            return Err(all);
-        }
+        remove_all(left)?;
         self.turn().and_then(|_turn| remove(&marker.path)).map_err(|error| not_cleaned(&marker.path, &error))
     }
 
@@ -113,6 +113,17 @@ impl Cache {
         }
         Ok(claims)
     }
+}
+
+/// A slot's folders in the temp folder, which the levels below `full` need.
+pub(super) fn outposts_of(slot: &Path) -> Vec<PathBuf> {
+    outposts::of(&slot.join(SCRATCH))
+}
+
+/// One that can't be removed doesn't stop the rest.
+pub(super) fn remove_all(paths: &[PathBuf]) -> Result<(), String> {
+    let failures = paths.iter().filter_map(|path| Some(not_cleaned(path, &remove(path).err()?)));
+    failures.reduce(|all, next| format!("{all}; {next}")).map_or(Ok(()), Err)
 }
 
 impl Marker {

@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 use gate_sandbox::files::remove;
 use walkdir::WalkDir;
 
+use super::slot::{outposts_of, remove_all};
 use super::{CHECKOUTS, Cache, LOCK, RUNNING, digest, entries, is_own, name_starts, not_cleaned, recall, remember};
 
 /// Starts the name of a folder in [`super::temp`] that is needed for seconds. One that is left is swept.
@@ -116,7 +117,8 @@ impl Cache {
             // Nothing dates the use of a shared folder, so it goes last.
             let is_undated = metadata.is_dir() && self.is_shared(&path) && !name_starts(&path, TRASH_PREFIX);
             let used = if is_undated { SystemTime::now() } else { metadata.modified()? };
-            let bytes = known.get(&digest(&(&path, used))).copied().unwrap_or_else(|| measure(&path));
+            let measured = || outposts_of(&path).iter().chain([&path]).map(|part| measure(part)).sum();
+            let bytes = known.get(&digest(&(&path, used))).copied().unwrap_or_else(measured);
             items.push(Item { path, used, bytes });
         }
         Ok(items)
@@ -139,6 +141,8 @@ impl Cache {
             if is_in_use {
                 return Ok(None);
             }
+            // During the turn, because the slot's next run would use the same names.
+            remove_all(&outposts_of(item)).map_err(io::Error::other)?;
             let trash = self.root.join(format!("{TRASH_PREFIX}{}", digest(&(item, SystemTime::now()))));
             match fs::rename(item, &trash) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Some(trash)),

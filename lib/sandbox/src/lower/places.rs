@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::path_folder::PathFolders;
 use crate::paths::under;
-use crate::{Access, Layout, Mount, Programs, Role, files};
+use crate::{Access, Layout, Mount, Programs, Role, files, outposts};
 
 /// What git, Go, Cargo, pytest and Node look for in the folders above.
 const FOUND_FROM_BELOW: [&str; 17] = [
@@ -49,7 +49,11 @@ pub struct Places {
 }
 
 /// A folder with a short path, because a unix socket's may have only 108 bytes. Removed when dropped.
-pub struct Short(TempDir);
+pub struct Short {
+    folder: TempDir,
+    /// By which it is found if this process is killed.
+    link: PathBuf,
+}
 
 impl Places {
     pub fn make(layout: &Layout) -> Result<(Self, UnixListener)> {
@@ -110,14 +114,14 @@ fn base(scratch: &Path) -> Result<PathBuf> {
         let elsewhere = TEMP_FOLDERS.iter().rev().map(Path::new).filter(|folder| is_bare_above(folder));
         let mut claimed = elsewhere.map(|folder| claim(&claim(&folder.join(&own))?.join("rooms").join(&name)));
         if let Some(base) = claimed.find_map(Result::ok) {
-            return Ok(base);
+            return outposts::register(scratch, &base).map(|_| base);
         }
     }
     claim(&scratch.join("rooms")).with_context(|| format!("make a folder in {}", scratch.display()))
 }
 
 impl Short {
-    pub fn make(last_resort: &Path) -> Result<Self> {
+    pub fn make(scratch: &Path) -> Result<Self> {
         let mut parents: Vec<_> =
             TEMP_FOLDERS.iter().filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
         parents.sort_by_key(|folder| !is_bare_above(folder));
@@ -125,12 +129,13 @@ impl Short {
             let private = Permissions::from_mode(0o700);
             tempfile::Builder::new().prefix("g").rand_bytes(4).permissions(private).tempdir_in(parent)
         };
-        let made = parents.iter().find_map(|parent| make(parent).ok()).map_or_else(|| make(last_resort), Ok);
-        made.map(Self).map_err(|error| anyhow!("make a temp folder: {error}"))
+        let made = parents.iter().find_map(|parent| make(parent).ok()).map_or_else(|| make(scratch), Ok);
+        let folder = made.map_err(|error| anyhow!("make a temp folder: {error}"))?;
+        Ok(Self { link: outposts::register(scratch, folder.path())?, folder })
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn temp(&self) -> PathBuf {
@@ -167,6 +172,6 @@ impl Short {
 impl Drop for Short {
     fn drop(&mut self) {
         // Unlike `TempDir`, this gets through read-only folders. Nobody is left to hear of a failure.
-        drop(files::remove(self.path()));
+        drop(files::remove(self.path()).and_then(|()| files::remove(&self.link)));
     }
 }
