@@ -39,7 +39,7 @@ struct Collected {
 }
 
 pub fn list(suite: &mut PytestSuite, desk: &mut Desk) -> Result<(Vec<Test>, Vec<Broken>)> {
-    let mut broken = Vec::new();
+    let (mut broken, lacks) = (Vec::new(), Regex::new(LACKS)?);
     suite.fatal_files.clear();
     loop {
         let (collected, trial) = collect(suite, desk)?;
@@ -60,7 +60,7 @@ pub fn list(suite: &mut PytestSuite, desk: &mut Desk) -> Result<(Vec<Test>, Vec<
         let output = collected.output.into_text();
         if let Some(why) = collected.unusable {
             bail!("{python} {why}; run `{python} -m pip install --upgrade pytest`, or make a .venv that has it");
-        } else if let Some(lack) = Regex::new(LACKS)?.find(&output).filter(|_| collected.importing.is_none()) {
+        } else if let Some(lack) = lacks.find(&output).filter(|_| collected.importing.is_none()) {
             let fix = format!("install what it needs with `{python} -m pip install`, or correct pytest's options");
             bail!("pytest can't start: {}; {fix}", lack.as_str().trim());
         } else if matches!(trial.exit.end, End::Code(126 | 127)) && output.starts_with("gate: ") {
