@@ -54,7 +54,9 @@ pub struct Build {
 /// Empties the target folder unless Cargo's own judgment of what is stale in it can be trusted.
 pub fn prepare(suite: &CargoSuite, desk: &Desk) -> Result<()> {
     let (workspace, record) = (desk.world.workspace, suite.record(desk, "sound"));
-    let key = cache::digest(&(&suite.toolchain.version, &suite.compiler, &suite.dependencies.commits));
+    // Cargo doesn't notice that the tree has moved, as it does between levels, but its binaries know the old path.
+    let level = desk.world.level.as_str();
+    let key = cache::digest(&(&suite.toolchain.version, &suite.compiler, &suite.dependencies.commits, level));
     if cache::recall::<()>(&record, &key).is_none() {
         files::remove(&workspace.slot.folder("out")?.join(suite.out()))?;
         cache::remember(&record, &key, &())?;
