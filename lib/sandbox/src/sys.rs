@@ -62,11 +62,11 @@ pub fn restore_default_signal(signal: i32) {
 
 /// Unlike `SigSet::all`, it has the signals that the C library keeps for itself.
 pub fn every_signal() -> SigSet {
-    // SAFETY: a signal set is an array of bits, so any bytes of its size are one.
+    let mut every = std::mem::MaybeUninit::<libc::sigset_t>::uninit();
+    // SAFETY: this fills exactly one set, and a signal set is an array of bits, so any bytes of its size are one.
     unsafe {
-        SigSet::from_sigset_t_unchecked(std::mem::transmute::<[u8; size_of::<libc::sigset_t>()], libc::sigset_t>(
-            [0xFF; _],
-        ))
+        every.as_mut_ptr().write_bytes(0xFF, 1);
+        SigSet::from_sigset_t_unchecked(every.assume_init())
     }
 }
 

@@ -5,13 +5,14 @@
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nix::errno::Errno;
 
 use super::caller::{Caller, FileArgument, Reply};
+use super::rules::SHARED_MEMORY;
 use crate::lower::{Reach, real_programs};
-use crate::paths::{INSTALL_BINS, SYSTEM_BINS};
+use crate::paths::{INSTALL_BINS, SYSTEM_BINS, is_system};
 use crate::{BlockedKind, Layout, Program, Traces};
 
 /// How their names start. Each takes a script as its first argument.
@@ -51,7 +52,9 @@ impl<'a> Programs<'a> {
             // Unlike "not found", this ends a search of PATH.
             return Err(Errno::EPERM);
         }
-        if self.is_absent(&written) { Err(Errno::ENOENT) } else { Ok(Reply::GoOn) }
+        // Landlock would say "permission denied", and so show what the operator has installed.
+        let is_hidden = self.is_absent(&written) || real.is_some_and(|real| is_closed(&real, reach));
+        if is_hidden { Err(Errno::ENOENT) } else { Ok(Reply::GoOn) }
     }
 
     /// Its name, if this is a tripwire or a faked program and not the shim.
@@ -67,11 +70,9 @@ impl<'a> Programs<'a> {
         if identity(real).is_some_and(|file| self.real.contains(&file)) {
             return Some(name_of(named.unwrap_or(real)));
         }
-        let is_shown = |folders: &[PathBuf]| folders.iter().any(|folder| real.starts_with(folder));
-        let is_closed = !is_shown(&reach.writable) && !is_shown(&reach.readable) && !crate::paths::is_system(real);
         let is_covered = self.layout.covers.iter().any(|cover| cover.path == written);
         let is_installed = is_in(real, &SYSTEM_BINS) && is_tripwire(&real);
-        named.filter(|_| is_closed || is_covered || is_installed).map(name_of)
+        named.filter(|_| is_closed(real, reach) || is_covered || is_installed).map(name_of)
     }
 
     /// A real CLI that an interpreter is asked to run, and how many arguments name it.
@@ -92,6 +93,15 @@ impl<'a> Programs<'a> {
         let is_undeclared = self.layout.only_programs.as_ref().is_some_and(|only| !only.contains(&name));
         is_in(written, &SYSTEM_BINS) && (is_undeclared || self.named.get(&name) == Some(&Program::Absent))
     }
+}
+
+/// A program in memory, or one that was deleted, is the test's own.
+fn is_closed(real: &Path, reach: &Reach) -> bool {
+    let mut shown = reach.writable.iter().chain(&reach.readable);
+    !shown.any(|folder| real.starts_with(folder))
+        && !is_system(real)
+        && !real.starts_with(SHARED_MEMORY)
+        && real.exists()
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::places::{GATES_OWN, Places};
 use crate::paths::{BIN, CA_BUNDLE, HOME, INSTALL_BINS, RUNTIME, SHIM, SYSTEM_BINS, TEMP, TREE, under};
-use crate::{Layout, Spec, TreeMode};
+use crate::{Layout, Role, Spec, TreeMode};
 
 /// A path starts a word, or comes after one of these.
 const BEFORE_A_PATH: [&[u8]; 7] = [b"=", b":", b",", b"\"", b"\n", b"\x1f", b"file://"];
@@ -32,6 +32,9 @@ impl Names {
         }
         names.pair(TEMP, if spec.tree == TreeMode::Copied { under(room, TEMP) } else { places.short.temp() });
         names.pair(RUNTIME, places.short.runtime());
+        if spec.role != Role::Test {
+            insert(&mut names.to_real, Path::new("/var/tmp"), &places.lasting_temp());
+        }
         for fixed in [TREE, HOME, BIN, SHIM, CA_BUNDLE] {
             names.pair(fixed, under(room, fixed));
         }

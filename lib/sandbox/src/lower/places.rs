@@ -66,6 +66,7 @@ impl Places {
             .filter(|path| path.starts_with(&places.base))
             .try_for_each(fs::create_dir_all)
             .context("make a cache")?;
+        fs::create_dir_all(places.lasting_temp()).context("make a temp folder")?;
         Ok((places, calls))
     }
 
@@ -84,6 +85,11 @@ impl Places {
     pub fn behind(&self, mount: &Mount, role: Role) -> PathBuf {
         let is_swapped = matches!(mount.access, Access::Cache { .. }) && mount.at.starts_with(GATES_OWN);
         if is_swapped && role != Role::Toolchain { under(self.base.join("c"), &mount.at) } else { mount.host.clone() }
+    }
+
+    /// What a build gets for `/var/tmp`. Tests share it, because a build may record the path for them.
+    pub fn lasting_temp(&self) -> PathBuf {
+        self.base.join("v")
     }
 
     pub fn path_folders(&self) -> &Path {

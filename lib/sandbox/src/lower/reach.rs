@@ -21,6 +21,7 @@ impl Reach {
         readable.extend([layout.gate.clone(), short.socket()]);
         let tree = if spec.tree == TreeMode::Direct { layout.tree.clone() } else { under(room, TREE) };
         let mut writable = vec![tree, under(room, HOME), under(room, TEMP), short.temp(), short.runtime()];
+        writable.push(places.lasting_temp());
         for mount in &layout.mounts {
             let behind = places.behind(mount, spec.role);
             let writes = match mount.access {

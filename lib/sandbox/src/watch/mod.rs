@@ -18,6 +18,7 @@ use anyhow::{Context, Error, Result};
 use nix::poll::PollTimeout;
 
 pub use doors::Doors;
+#[cfg(target_os = "linux")]
 pub use sink::{OWN_IPV4, OWN_IPV6};
 
 use crate::channel::{Channel, readable};
