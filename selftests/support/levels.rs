@@ -1,4 +1,5 @@
 //! Machines that can't give the `full` level, and things of the operator's for a test to aim at.
+#![cfg(target_os = "linux")]
 
 use std::ffi::OsString;
 use std::fs;
