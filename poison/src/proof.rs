@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use gate_config::{Level, Limits, did_you_mean};
+use gate_config::{Level, did_you_mean};
 use gate_core::runner::{self, Options};
 use gate_core::suites::discover;
 use gate_core::world::Workspace;
@@ -59,7 +59,7 @@ pub fn prove(mut workspace: Workspace, asked: &Asked) -> Result<IsolationReport>
     // let the real operator's variables in, or excuse a reach.
     workspace.config.env.pass.clear();
     workspace.config.overrides = without_known(&workspace);
-    let limits = std::mem::replace(&mut workspace.config.limits, Limits::default());
+    let limits = std::mem::take(&mut workspace.config.limits);
     let world = gated::world(&workspace, discover(&workspace, options.flavor)?.equipment)?;
     let gate = Gate { world: &world, level };
     (asked.progress)(&format!("Trying {} poisons on their canaries", poisons.len()));
