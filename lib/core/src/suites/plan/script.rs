@@ -1,0 +1,127 @@
+//! Runs steps, a command and probes in one sandbox, by way of `driver.sh`, and reads what it says.
+//!
+//! They share a sandbox because its private layer, and so the state to be checked, ends with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Result, bail};
+use gate_plan::{Answer, Check, Observed, Step};
+use gate_sandbox::{End, TreeMode, paths};
+
+use crate::world::{Command, Desk, Setting, Trial};
+
+const DRIVER: &str = include_str!("driver.sh");
+/// The script comes on standard input, where it has no size limit and `pkill -f` can't match it.
+pub const SHELL: [&str; 4] = ["bash", "--norc", "-c", "eval \"$(cat)\""];
+
+#[derive(Clone, Copy, Default)]
+pub struct Script<'a> {
+    pub steps: &'a [Step],
+    pub command: &'a str,
+    pub checks: &'a [Check],
+}
+
+/// What happened when a script ran.
+pub struct Transcript<'a> {
+    pub trial: Trial,
+    /// Each step, and what it printed.
+    pub log: String,
+    /// The step at which the script stopped. The command was then not run, and its code is the step's.
+    pub stopped_at: Option<&'a Step>,
+    /// The driver got to its end, so every probe was asked.
+    pub finished: bool,
+    pub observed: Observed,
+}
+
+impl<'a> Script<'a> {
+    /// `shell` starts [`SHELL`]. With [`TreeMode::Direct`], HOME and exported variables last too.
+    pub fn run(self, desk: &mut Desk, shell: &Command, setting: &Setting) -> Result<Transcript<'a>> {
+        let mark = format!("{:016x}", RandomState::new().hash_one(0));
+        let (text, limit) = (self.text(&mark, desk, setting), desk.world.layout.limits.output);
+        let (near, far) = UnixStream::pair().context("make a socket for the plan's shell")?;
+        let (stdin, mut stdout, mut stderr) = (far.try_clone()?.into(), Vec::new(), Vec::new());
+        let (trial, heard) = std::thread::scope(|scope| {
+            let listener = scope.spawn(|| converse(&near, &text, limit));
+            let trial = desk.run(shell, setting, Some(stdin), &mut stdout, Some(&mut stderr));
+            let hung_up = far.shutdown(Shutdown::Both).or_else(unless_closed);
+            (trial, hung_up.and(listener.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        });
+        let (mut trial, heard) = (trial?, into_text(heard.context("talk to the plan's shell")?));
+        // The workspace is there to be written to.
+        trial.exit.traces.written.clear();
+
+        let separator = format!("\0{mark} ");
+        let said: BTreeMap<_, _> = heard.split(&separator).filter_map(|entry| entry.split_once('\0')).collect();
+        let (stdout, stderr) = (into_text(stdout), into_text(stderr));
+        if !said.contains_key("started") && trial.exit.end != End::TimedOut {
+            bail!("test plans need bash, which did not start: {}", stderr.trim());
+        }
+        let get = |key: &str| said.get(key).copied().unwrap_or_default().to_owned();
+        let answers = |when: &str, probes: BTreeSet<&str>| {
+            let answer = |(index, probe): (usize, &str)| {
+                let part = |name: &str| get(&format!("{when}.{index}.{name}"));
+                Some((
+                    probe.into(),
+                    Answer { code: part("code").parse().ok()?, stdout: part("out"), stderr: part("err") },
+                ))
+            };
+            probes.into_iter().enumerate().filter_map(answer).collect()
+        };
+        let names = said.iter().filter_map(|(key, value)| Some((key.strip_prefix("name.")?.into(), (*value).into())));
+        let observed = Observed {
+            command: Answer { code: get("code").parse().unwrap_or(-1), stdout, stderr },
+            before: answers("before", self.probes(Check::looks_back)),
+            after: answers("after", self.probes(|_| true)),
+            names: names.collect(),
+        };
+        let last_step = get("step").parse().ok().and_then(|index: usize| self.steps.get(index));
+        let stopped_at = last_step.filter(|_| !said.contains_key("ready"));
+        let finished = said.contains_key("finished") && (said.contains_key("ready") || stopped_at.is_some());
+        Ok(Transcript { trial, log: get("log"), stopped_at, finished, observed })
+    }
+
+    fn probes(self, wanted: fn(&Check) -> bool) -> BTreeSet<&'a str> {
+        self.checks.iter().filter(|check| wanted(check)).filter_map(Check::probe).collect()
+    }
+
+    fn text(self, mark: &str, desk: &Desk, setting: &Setting) -> String {
+        let names = self.checks.iter().flat_map(Check::placeholders);
+        // What the config shows in HOME is read-only, and is there in every sandbox anyway.
+        let shown = desk.world.layout.mounts.iter().filter_map(|mount| mount.at.strip_prefix(paths::HOME).ok());
+        let lists = [
+            ("steps", words(self.steps.iter().map(|step| &step.text))),
+            ("names", words(names.flat_map(|name| [name.to_owned(), name.to_uppercase()]))),
+            ("before", words(self.probes(Check::looks_back))),
+            ("after", words(self.probes(|_| true))),
+            ("excluded", words(shown.map(|path| format!("--exclude=./{}", path.display())))),
+        ];
+        let lists: String = lists.iter().map(|(name, words)| format!("gate_{name}=({words})\n")).collect();
+        let lasts = if setting.tree == TreeMode::Direct { "1" } else { "" };
+        format!("gate_mark={mark} gate_lasts={lasts} gate_command={}\n{lists}{DRIVER}", words([self.command]))
+    }
+}
+
+fn words(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    words.into_iter().map(|word| format!("'{}' ", word.as_ref().replace('\'', r"'\''"))).collect()
+}
+
+/// Past `limit` the socket is shut, which ends the driver before it has finished.
+fn converse(mut socket: &UnixStream, script: &str, limit: u64) -> io::Result<Vec<u8>> {
+    socket.write_all(script.as_bytes()).and_then(|()| socket.shutdown(Shutdown::Write)).or_else(unless_closed)?;
+    let mut heard = Vec::new();
+    let read = socket.take(limit).read_to_end(&mut heard);
+    socket.shutdown(Shutdown::Both).or_else(unless_closed).and(read).map(|_| heard)
+}
+
+/// A shell that went away early shows in what it did not say.
+fn unless_closed(error: io::Error) -> io::Result<()> {
+    if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::NotConnected) { Ok(()) } else { Err(error) }
+}
+
+fn into_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}

@@ -1,0 +1,90 @@
+//! The shape of a JSON document: which fields it has, and the type of each.
+
+use gate_config::did_you_mean;
+use serde_json::Value as Json;
+
+use crate::yaml::{Node, Result, Value};
+
+const TYPES: [&str; 8] = ["integer", "number", "string", "boolean", "array", "object", "null", "any"];
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Type(&'static str),
+    /// It may have other fields too.
+    Object(Vec<(String, Shape)>),
+    /// The shape of every element.
+    Array(Box<Shape>),
+}
+
+impl Shape {
+    pub fn read(node: Node) -> Result<Self> {
+        match node.value() {
+            Value::Null => Err(node.error(format!("`{}` has no type; for JSON's null, write \"null\"", node.key))),
+            Value::Map(_) => {
+                let field = |entry: Node| Ok((entry.key.into(), Self::read(entry)?));
+                node.entries()?.into_iter().map(field).collect::<Result<_>>().map(Self::Object)
+            }
+            Value::List(_) => match node.items()[..] {
+                [] => Ok(Self::Type("array")),
+                [element] => Ok(Self::Array(Box::new(Self::read(element)?))),
+                _ => Err(node.error("a list gives the shape of every element; leave one in it")),
+            },
+            Value::Text(_) | Value::Bare => {
+                let name = node.text()?;
+                TYPES.into_iter().find(|known| *known == name).map(Self::Type).ok_or_else(|| {
+                    let fix = did_you_mean(&name, TYPES).map_or_else(
+                        || format!("the types are {}", TYPES.join(", ")),
+                        |name| format!("did you mean `{name}`?"),
+                    );
+                    node.error(format!("`{name}` is not a JSON type; {fix}"))
+                })
+            }
+        }
+    }
+
+    /// The error has a line for each place that differs: as expected, and as found.
+    pub fn compare(&self, text: &str) -> std::result::Result<(), (String, String)> {
+        let document = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| ("one JSON document".into(), format!("no JSON ({error})\n{text}")))?;
+        let mut differences = (String::new(), String::new());
+        self.walk(Some(&document), "$", &mut differences);
+        if differences.0.is_empty() { Ok(()) } else { Err(differences) }
+    }
+
+    fn walk(&self, value: Option<&Json>, path: &str, differences: &mut (String, String)) {
+        let wanted = match (self, value) {
+            (Self::Object(fields), Some(Json::Object(object))) => {
+                for (name, shape) in fields {
+                    shape.walk(object.get(name), &format!("{path}.{name}"), differences);
+                }
+                return;
+            }
+            (Self::Array(shape), Some(Json::Array(elements))) => {
+                for (index, element) in elements.iter().enumerate() {
+                    shape.walk(Some(element), &format!("{path}[{index}]"), differences);
+                }
+                return;
+            }
+            (Self::Object(_), _) => "object",
+            (Self::Array(_), _) => "array",
+            (Self::Type(name), _) => name,
+        };
+        let found = value.map_or("missing", type_of);
+        if !(wanted == found || (wanted, found) == ("number", "integer") || (wanted == "any" && value.is_some())) {
+            differences.0 += &format!("{path}: {wanted}\n");
+            differences.1 += &format!("{path}: {found}\n");
+        }
+    }
+}
+
+fn type_of(value: &Json) -> &'static str {
+    match value {
+        Json::Null => "null",
+        Json::Bool(_) => "boolean",
+        Json::Number(number) if number.is_f64() => "number",
+        Json::Number(_) => "integer",
+        Json::String(_) => "string",
+        Json::Array(_) => "array",
+        Json::Object(_) => "object",
+    }
+}
