@@ -12,7 +12,7 @@ use gate_report::{Finding, IsolationReport, Mode, Report, SCHEMA, Status, Verdic
 
 use crate::bare::BareRuns;
 use crate::gated::{self, Gate, GatedRuns};
-use crate::poison::Poison;
+use crate::poison::{Origin, Poison};
 use crate::search::{Cause, Search};
 use crate::sighting::{ABSENT, BROKEN, Sighting, Sightings, Stages, Subject};
 use crate::{canaries, learn};
@@ -142,7 +142,7 @@ impl Proof<'_> {
         }
         ensure!(!clean.tests.is_empty(), "the gate found no tests on the made-up host");
         self.report.compared = clean.tests.len();
-        self.search(Mode::Gated, &mut runs, &clean, &[("a hostile host", poisons.iter().collect())])?;
+        self.search(Mode::Gated, &mut runs, &clean, &hostile_hosts(poisons.iter().collect()))?;
         for (id, sighting) in runs.escaped {
             if self.report.findings.iter().all(|finding| finding.test != id || finding.reached.is_empty()) {
                 self.add(Mode::Gated, &id, false, &[], &sighting, &sighting);
@@ -158,7 +158,8 @@ impl Proof<'_> {
         self.report.warnings.extend(unrun.map(|(what, why)| format!("some tests can't run bare: {what}: {why}")));
         runs.shorten_timeout(&clean);
         let (builds, others) = poisons.iter().partition(|poison| poison.builds);
-        self.search(Mode::Bare, &mut runs, &clean, &[("a hostile host", others), ("a hostile build", builds)])
+        let pools = [hostile_hosts(others), vec![("a hostile build", builds)]].concat();
+        self.search(Mode::Bare, &mut runs, &clean, &pools)
     }
 
     fn search(
@@ -221,6 +222,14 @@ impl Proof<'_> {
             reproduce: shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(),
         });
     }
+}
+
+/// A made-up value can stop a test before it gets to what it would reach, so the first host has none.
+fn hostile_hosts(poisons: Vec<&Poison>) -> Vec<(&'static str, Vec<&Poison>)> {
+    let is_made_up = |poison: &Poison| poison.origin == Origin::Learned && poison.state.programs.is_empty();
+    let known: Vec<_> = poisons.iter().copied().filter(|poison| !is_made_up(poison)).collect();
+    let all = (known.len() < poisons.len()).then_some(("the learned poisons too", poisons));
+    [("a hostile host", known)].into_iter().chain(all).collect()
 }
 
 fn is_short(seen: &Sightings, stages: &Stages) -> bool {

@@ -37,11 +37,24 @@ impl<'a, 'p> Search<'a, 'p> {
     /// are tried again, so that one poison can't hide another.
     pub fn explain(&mut self, pool: &[&'p Poison]) -> Result<()> {
         let mut open = vec![(pool.to_vec(), None::<Vec<String>>)];
+        // What an earlier pool explained is not searched for again.
+        let mut blamed = BTreeMap::<String, BTreeSet<&str>>::new();
+        for (cause, id) in self.causes.iter().flat_map(|cause| cause.tests.keys().map(move |id| (cause, id))) {
+            let is_here = |poison: &&'p Poison| pool.iter().any(|other| other.name == poison.name);
+            for poison in cause.poisons.iter().copied().filter(is_here) {
+                blamed.entry(id.clone()).or_default().insert(&poison.name);
+            }
+        }
+        for names in BTreeSet::from_iter(blamed.values()) {
+            let ids = blamed.iter().filter(|(_, own)| *own == names).map(|(id, _)| id.clone()).collect();
+            open.push((pool.iter().copied().filter(|poison| !names.contains(&*poison.name)).collect(), Some(ids)));
+        }
         while let Some((pool, ids)) = open.pop() {
             if pool.is_empty() {
                 continue;
             }
-            let changed = self.changed(&pool, ids.as_deref())?;
+            let mut changed = self.changed(&pool, ids.as_deref())?;
+            changed.retain(|id, _| ids.is_some() || !blamed.contains_key(id));
             let mut unexplained = self.steady(&pool, changed)?;
             while let Some((first, _)) = unexplained.first_key_value() {
                 let first = first.clone();
@@ -63,10 +76,25 @@ impl<'a, 'p> Search<'a, 'p> {
                 if !tests.is_empty() {
                     let is_left = |poison: &&&Poison| poisons.iter().all(|blamed| blamed.name != poison.name);
                     open.push((pool.iter().filter(is_left).copied().collect(), Some(tests.keys().cloned().collect())));
-                    self.causes.push(Cause { poisons, tests });
+                    self.record(poisons, tests, ids.is_some())?;
                 }
             }
         }
+        Ok(())
+    }
+
+    /// `is_partial` says that only some tests were tried.
+    fn record(&mut self, poisons: Vec<&'p Poison>, mut tests: Changed, is_partial: bool) -> Result<()> {
+        let is_same = |cause: &Cause| cause.poisons.iter().map(|own| &own.name).eq(poisons.iter().map(|own| &own.name));
+        if let Some(known) = self.causes.iter_mut().find(|cause| is_same(cause)) {
+            known.tests.append(&mut tests);
+            return Ok(());
+        }
+        if is_partial && tests.values().any(|now| now.status == BROKEN) {
+            // A broken build takes other tests with it.
+            tests.extend(self.changed(&poisons, None)?.into_iter().filter(|(_, now)| now.status == BROKEN));
+        }
+        self.causes.push(Cause { poisons, tests });
         Ok(())
     }
 

@@ -1,4 +1,4 @@
 #!/bin/sh
-# Calls a cloud CLI and ignores the result.
+# Calls a cloud CLI and ignores the result. A made-up WIDGET_AWS must not hide that.
 set -eu
-aws sts get-caller-identity || true
+"${WIDGET_AWS:-aws}" sts get-caller-identity || true

@@ -222,6 +222,17 @@ fn a_pytest_suite_keeps_its_virtual_environment_and_its_set_of_tests_is_compared
 }
 
 #[test]
+fn a_lower_level_is_held_to_what_it_promises() {
+    let repo = Repo::scripts("", &[("ok", "true")]);
+    for (level, expected) in [("env", [true, false, false]), ("confined", [true, true, true])] {
+        let run = prove(&repo, &["aws-keys", "cli-by-full-path", "opt-programs"], &["--level", level]);
+        let report = report(run.exits(0));
+        let stopped: Vec<_> = report.poisons.iter().filter_map(|poison| poison.stopped).collect();
+        assert_eq!((report.level.as_str(), stopped), (level, expected.into()));
+    }
+}
+
+#[test]
 fn a_poison_that_changes_nothing_fails_the_proof() {
     let repo = Repo::scripts("[[poison]]\nname = \"same\"\nenv = { LANG = \"C.UTF-8\" }", &[("ok", "true")]);
     let run = prove(&repo, &["same"], &[]);
