@@ -28,7 +28,10 @@ pub fn settle(bench: &Bench, unit: &Unit, entries: &mut [TestResult], is_live: b
     if !is_live && let Some(clashed) = entries.iter().find(|entry| entry.status.is_red() && may_have_clashed(entry)) {
         (bench.world.workspace.context.observer)(Event::Triaging(&clashed.id));
         for (entry, mut again) in entries.iter_mut().zip(bench.attempt(unit, &mut bench.world.desk())?) {
-            // It can't take back any other leak.
+            // It can't take back a neighbour's own failure, or any other leak.
+            if entry.status.is_red() && !may_have_clashed(entry) {
+                continue;
+            }
             let is_new = |old: &&Leak| !is_loopback(old) && again.leaks.iter().all(|new| new.target != old.target);
             let only_first: Vec<_> = entry.leaks.iter().filter(is_new).cloned().collect();
             if let Some(leak) = only_first.first().filter(|_| again.status != Status::Timeout) {

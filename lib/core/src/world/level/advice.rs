@@ -22,7 +22,11 @@ pub fn lacks(level: Level, refusals: &[Refusal]) -> Option<String> {
             "nothing keeps a test from the network, your files, your processes or a real CLI called by its path"
         }
     };
-    let root = if nix::unistd::geteuid().is_root() { "; tests run as uid 0, with no capabilities" } else { "" };
+    let root = match nix::unistd::geteuid().is_root() {
+        true if cfg!(target_os = "linux") => "; tests run as uid 0, with no capabilities",
+        true => "; tests run as root",
+        false => "",
+    };
     let fix = match refusals.last() {
         Some((better, why)) => format!("{} was refused ({why}): {}", better.as_str(), fix(*better, &Machine::read())),
         None => "It was asked for with --level".into(),
