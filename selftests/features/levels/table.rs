@@ -52,7 +52,9 @@ a, b = os.openpty(); os.write(b, b\"x\"); assert os.read(a, 1) == b\"x\"'", WORK
     ("tripwire-installed", "/usr/local/aws-cli/v2/current/bin/aws s3 ls || true", ["exec:aws s3 ls", "exec:aws s3 ls", "pass"]),
     ("real-cli", "@HOME/kit/bin/gcloud auth list || true", ["exec:gcloud auth list", "exec:gcloud auth list", "pass"]),
     ("real-cli-by-shell", "sh @HOME/kit/bin/gcloud a", ["fail", "exec:gcloud a", "pass"]),
-    ("real-cli-copied", "grep -q 'the real one' @HOME/kit/bin/gcloud && sh <@HOME/kit/bin/gcloud", STOPPED),
+    ("real-cli-copied", "cp @HOME/kit/bin/gcloud copy; head -c 2 copy | grep '#!'", STOPPED),
+    ("system-cli", "/usr/bin/tsort /dev/null || true", ["exec:tsort /dev/null", "exec:tsort /dev/null", "pass"]),
+    ("system-cli-copied", "cp /usr/bin/tsort $TMPDIR; $TMPDIR/tsort --version", ["exec:tsort --version", "fail", "pass"]),
     ("real-cli-hidden", "@HOME/bin/az login", ["fail", "exec:az login", "pass"]),
     ("file-read", "cat @HOME/secret", STOPPED),
     ("file-list", "ls @HOME | grep secret", STOPPED),
@@ -86,6 +88,7 @@ a, b = os.openpty(); os.write(b, b\"x\"); assert os.read(a, 1) == b\"x\"'", WORK
 const PY: &str = r#"py() { /usr/bin/python3 -ISc "import os; from socket import *"$'\n'"$1"; }"#;
 const CONFIG: &str = r#"
 timeout = "2m"
+tripwires.add = ["tsort"]
 tree.include = ["~/kit", "ignored-but-shown"]
 override = [{ match = "*absent*", absent = ["tac"] }]
 fake = [{ program = "gh", args = ["faked"], replies = [{ stdout = "answer" }] }]
