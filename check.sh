@@ -16,7 +16,7 @@ release=${CARGO_TARGET_DIR:-$root/target}/release/gate
 
 # The gate's cache is kept between runs, so that a second check is warm.
 contained() {
-    CONTAINED_WRITABLE=${CARGO_TARGET_DIR:-} selftests/contained.sh env XDG_CACHE_HOME="$tools/cache" "$@"
+    CONTAINED_WRITABLE=${CARGO_TARGET_DIR:-} selftests/contained.sh env XDG_CACHE_HOME=/run/tools/cache "$@"
 }
 
 build() {
@@ -33,7 +33,7 @@ step_lint() {
     unformatted=$(tracked '*.go' | xargs -0 gofmt -l)
     [[ -z $unformatted ]] || fail "gofmt would change: $unformatted"
     while IFS= read -rd '' module; do
-        (cd "$(dirname "$module")" && GOMODCACHE=$tools/go-mod go vet -tags gate ./...)
+        (cd "$(dirname "$module")" && GOMODCACHE=$tools/go-mod go vet -tags e2e ./...)
     done < <(tracked '*/go.mod' ':!selftests/ginkgo')
     tracked '*.sh' .ci/run | xargs -0 shellcheck --external-sources
     tracked '*.py' | xargs -0 ruff check --quiet --no-cache --line-length 120
@@ -112,7 +112,7 @@ bench() {
     need bwrap bubblewrap
     need cargo-nextest cargo-nextest
     cargo build --locked --quiet --release --package gate
-    contained python3 selftests/bench "$release" "$tools/bench" "$@"
+    contained python3 selftests/bench "$release" /run/tools/bench "$@"
 }
 
 tracked() {

@@ -52,6 +52,9 @@ for index in "${!writable[@]}"; do
     bind "/proc/$$/fd/$fd" "${writable[index]}"
     exec {fd}<&-
 done
+# Under this name it is outside the checkout, where the gate will keep a cache.
+mkdir /run/tools
+bind "$repo/.tools" /run/tools
 [[ ! -d $HOME ]] || read_only "$HOME"
 read_only /
 
@@ -73,7 +76,7 @@ done
 
 cd "$PWD"
 unset SSH_AUTH_SOCK DBUS_SESSION_BUS_ADDRESS DOCKER_HOST XDG_RUNTIME_DIR TMPDIR "${!AWS_@}"
-export GATE_CONTAINED=1 XDG_CACHE_HOME=/tmp/cache GOCACHE=${CONTAINED_GOCACHE:-$repo/.tools/go-build}
+export GATE_CONTAINED=1 XDG_CACHE_HOME=/tmp/cache GOCACHE=/run/tools/go-build
 drop=()
 [[ $EUID == 0 ]] || drop=(setpriv --ambient-caps=-all --inh-caps=-all)
 # Not exec: this shell stays as pid 1 and reaps orphans.

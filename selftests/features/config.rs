@@ -10,7 +10,7 @@ fn a_bad_config_is_exit_2_with_file_line_and_fix() {
         ("level = \"ful\"", "gate.toml:1:", "did you mean `full`?"),
         ("timeout = \"soon\"", "gate.toml:1:", "like \"90s\""),
         ("timeout = \"0s\"", "gate.toml:1:", "write \"10m\""),
-        ("tools = \"jq\"", "gate.toml:1:", "expected a sequence"),
+        ("tools = \"jq\"", "gate.toml:1:", "in [brackets]"),
         ("tools = [\"/usr/bin/jq\"]", "gate.toml:1:", "no path"),
         ("\n\ntools = [\"aws\"]", "gate.toml:3:", "[[fake]]"),
         ("[tripwires]\nremove = [\"verce\"]", "gate.toml:2:", "did you mean `vercel`?"),

@@ -87,7 +87,10 @@ fn only_system_folders_are_visible_and_none_can_be_written() {
             "sysctls",
             "[[ ! -w /proc/sys/kernel/core_pattern && ! -w /proc/sysrq-trigger && ! -w /proc/sys/vm/drop_caches ]]",
         ),
-        ("eacces", "touch /tmp/closed; chmod 0 /tmp/closed; ! cat /tmp/closed"),
+        (
+            "eacces",
+            "touch /tmp/closed; chmod 0 /tmp/closed; ! cat /tmp/closed && ls /root 2>&1 | grep denied && touch /root/x 2>&1 | grep denied",
+        ),
         ("deletes", "rm -rf ~/.aws; cd /nowhere 2>/dev/null || true; rm -rf ./*.sh"),
     ];
     let repo = Repo::scripts("", &scripts);
@@ -324,6 +327,14 @@ fn the_gate_runs_inside_itself() {
     run.exits(1);
     assert!(run.report().tests[0].leaks.is_empty(), "the innermost gate answers for its own tests");
     run.says("\"target\": \"aws s3 ls\"").says("\"level\": \"full\"");
+}
+
+#[test]
+fn root_with_no_other_id_to_be_had_still_cannot_write_sysctls_and_can_nest() {
+    let mut repo = Repo::new();
+    repo.wrapper = ["unshare", "-Ur"].map(Into::into).into();
+    let check = "test ! -w /proc/sys/kernel/core_pattern -a ! -w /proc/sysrq-trigger";
+    repo.exec(&format!("{check}; gate --level full exec -- {check}")).exits(0);
 }
 
 #[test]

@@ -11,6 +11,18 @@ use serde::de::DeserializeOwned;
 
 const LARGEST_FILE: u64 = 4 << 20;
 const WIDEST_EXCERPT: usize = 160;
+const IN_TOMLS_WORDS: [(&str, &str); 10] = [
+    ("unknown field", "unknown key"),
+    ("unknown variant", "unknown value"),
+    ("missing field", "missing key"),
+    ("map, expected a sequence", "table, expected a list; a table that can repeat is written [[NAME]]"),
+    ("expected a sequence", "expected a list, in [brackets]"),
+    ("expected a map", "expected a table, like { KEY = \"VALUE\" }"),
+    ("expected u64", "expected a whole number, zero or more"),
+    ("expected u32", "expected a whole number, zero or more"),
+    ("expected u16", "expected a whole number, up to 65535"),
+    ("expected u8", "expected a whole number, up to 255"),
+];
 
 /// Bad usage, config or plan: exit 2.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,8 +106,8 @@ pub fn did_you_mean<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) 
 
 /// Adds the likely fix to serde's "unknown field `a`, expected one of `b`, `c`".
 fn with_suggestion(message: &str) -> String {
-    let message = message.replacen("unknown field", "unknown key", 1).replacen("unknown variant", "unknown value", 1);
-    let message = message.replacen("missing field", "missing key", 1);
+    let message =
+        IN_TOMLS_WORDS.iter().fold(message.to_owned(), |message, (serdes, ours)| message.replacen(serdes, ours, 1));
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next().filter(|_| message.starts_with("unknown")).and_then(|word| did_you_mean(word, quoted)) {
         Some(choice) => format!("{message}; did you mean `{choice}`?"),

@@ -3,7 +3,6 @@
 use std::fs;
 use std::hash::{Hash, Hasher};
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -28,19 +27,21 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    pub fn new(metadata: &fs::Metadata) -> Self {
-        let nanos = |seconds: i64, nanos| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
-        Self {
-            size: metadata.len(),
-            inode: metadata.ino(),
-            modified: nanos(metadata.mtime(), metadata.mtime_nsec()),
-            changed: nanos(metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
-
     /// None if there is no such file.
     pub fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().map(|metadata| Self::new(&metadata))
+        nix::sys::stat::stat(path).ok().map(Self::from)
+    }
+}
+
+impl From<nix::sys::stat::FileStat> for Stamp {
+    fn from(stat: nix::sys::stat::FileStat) -> Self {
+        let nanos = |seconds: i64, nanos| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
+        Self {
+            size: stat.st_size.unsigned_abs(),
+            inode: stat.st_ino,
+            modified: nanos(stat.st_mtime, stat.st_mtime_nsec),
+            changed: nanos(stat.st_ctime, stat.st_ctime_nsec),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Takes a workspace to a report: stage by stage, list, select, build, run, judge and triage.
 
+mod advice;
 mod attempt;
 mod base;
 mod frame;
@@ -16,6 +17,7 @@ mod shard;
 mod single;
 mod stages;
 mod triage;
+mod verdict;
 
 use std::collections::HashMap;
 use std::time::Duration;

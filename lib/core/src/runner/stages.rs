@@ -4,16 +4,15 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use gate_config::{Stage, did_you_mean};
-use gate_report::{NoteKind, Report, Shard, StageResult, StageStatus, Status, TestResult, Verdict};
+use gate_report::{Report, Shard, StageResult, StageStatus, TestResult};
 
 use super::attempt::Bench;
 use super::frame::Framing;
-use super::judge::excuses;
 use super::past::Past;
 use super::prepare::{Preparation, Prepared};
 use super::rules::Rulebook;
 use super::selection::Selection;
-use super::{Options, base, lower, needs, pool, shard, triage};
+use super::{Options, advice, base, lower, needs, pool, shard, triage, verdict};
 use crate::suites::{Discovered, Found, discover};
 use crate::world::{Equipment, Workspace, World};
 use crate::{Event, Interrupted, usage};
@@ -160,6 +159,7 @@ impl Stages<'_> {
             (context.observer)(Event::Running { stage: &stage.name, live: stage.live, tests });
             let past = Past::read(&self.workspace.cache, &self.workspace.project.path());
             let done = pool::run_all(&bench, &units, self.options.jobs, &past.slow);
+            self.report.warnings.extend(advice::slow_start(&units, &done));
             // A live test is run again only when that is asked for: it would spend again.
             let retries = self.options.retries.or(stage.live.then_some(0));
             self.report.tests.reserve(tests);
@@ -197,7 +197,6 @@ impl Stages<'_> {
         Ok(result)
     }
 
-    /// Only a whole run can show that a `known` entry excuses nothing.
     fn warn_of_stale_entries(&mut self) {
         let (config, tests) = (&self.workspace.config, &self.report.tests);
         let is_whole =
@@ -206,22 +205,8 @@ impl Stages<'_> {
             let ids: Vec<_> = tests.iter().map(|test| test.id.as_str()).collect();
             self.report.warnings.extend(self.rulebook.unselected(&ids));
         }
-        for entry in &config.overrides {
-            let matched: Vec<_> = tests.iter().filter(|test| entry.tests.selects(&test.id)).collect();
-            let all_ran = tests.iter().all(|test| test.status != Status::Error)
-                && matched.iter().all(|test| test.outcome.is_some());
-            let excused = || matched.iter().flat_map(|test| &test.notes).filter(|note| note.kind == NoteKind::Known);
-            for known in entry.known.iter().filter(|_| is_whole && all_ran) {
-                if !excused()
-                    .filter_map(|note| note.target.split_once(':'))
-                    .any(|(kind, target)| excuses(known, kind, target))
-                {
-                    let place = format!("{}:{}", config.source.name, config.source.line(entry.span().start));
-                    self.report
-                        .warnings
-                        .push(format!("{place}: the known leak \"{known}\" is stale, as no test made it; remove it"));
-                }
-            }
+        if is_whole {
+            self.report.warnings.extend(advice::stale_entries(config, tests));
         }
     }
 
@@ -233,24 +218,9 @@ impl Stages<'_> {
         report.left_out.retain(|left| !ran.contains(left.file.as_str()));
         report.left_out.sort_by(|a, b| a.file.cmp(&b.file));
         report.left_out.dedup_by(|a, b| a.file == b.file);
-        let verdict = |live: bool| {
-            let stages = || report.stages.iter().filter(move |stage| stage.live == live);
-            let counts = |test: &TestResult| {
-                (test.status != Status::NotRun || !self.runs_tests) && stages().any(|stage| stage.name == test.stage)
-            };
-            match (
-                stages().any(|stage| stage.status == StageStatus::Red),
-                stages().any(|stage| stage.status == StageStatus::Unmet),
-            ) {
-                _ if self.workspace.context.cancel.is_set() => Verdict::Interrupted,
-                (true, _) => Verdict::Fail,
-                (_, true) => Verdict::Unavailable,
-                _ if self.elsewhere || report.tests.iter().any(counts) => Verdict::Pass,
-                _ => Verdict::Empty,
-            }
-        };
-        let any_live = report.stages.iter().any(|stage| stage.live && stage.status != StageStatus::Skipped);
-        (report.verdict, report.live_verdict) = (verdict(false), any_live.then(|| verdict(true)));
+        let has_tests = |stage: &str| self.elsewhere || report.tests.iter().any(|test| test.stage == stage);
+        let interrupted = self.workspace.context.cancel.is_set();
+        (report.verdict, report.live_verdict) = verdict::decide(&report, interrupted, &has_tests);
         self.errors.dedup();
         self.errors.truncate(10);
         report.error = (!self.errors.is_empty()).then(|| self.errors.join("\n"));

@@ -4,10 +4,15 @@
 
 mod history;
 mod listing;
+mod manifest;
 mod objects;
+mod stats;
+mod survey;
 mod sync;
 
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -16,6 +21,7 @@ use gate_config::Config;
 use crate::cache::Slot;
 use crate::project::Project;
 use listing::{Listing, Origin};
+use manifest::Manifest;
 
 /// Which state of the checkout to copy.
 #[derive(Clone, Copy)]
@@ -45,8 +51,12 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn take(project: &Project, config: &Config, slot: &Slot, version: Version) -> Result<Self> {
-        let path = slot.path.join("tree");
-        let mut listing = list(project, slot, version)?;
+        let (path, record) = (slot.path.join("tree"), slot.path.join("manifest"));
+        let (listing, old) = std::thread::scope(|scope| {
+            let old = scope.spawn(|| Manifest::read(&record, &path));
+            (list(project, slot, version), old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let mut listing = listing?;
         for (to, from) in &config.tree.copy {
             let fault = |message: String| config.source.error(from.span(), message);
             let source = project.folder.join(&from.0);
@@ -59,18 +69,14 @@ impl Snapshot {
             listing.put(project.folder.join(&to.0), origin);
         }
         let copy = || {
-            let synced = sync::sync(&listing, &project.top, &path, &slot.path.join("manifest"))?;
-            listing.histories.iter().try_for_each(|history| history.install(&path, &slot.path, synced.changed))?;
-            anyhow::Ok(synced)
+            let (manifest, changed) = sync::sync(&listing, &project.top, &path, &record, old)?;
+            listing.histories.iter().try_for_each(|history| history.install(&path, &slot.path, changed))?;
+            anyhow::Ok(manifest)
         };
-        let synced = copy().with_context(|| format!("copy the tree to {}", path.display()))?;
-        Ok(Self {
-            path,
-            files: synced.files,
-            digest: synced.digest,
-            identity: synced.identity,
-            warnings: listing.warnings,
-        })
+        let Manifest { files, digest, identity, .. } =
+            copy().with_context(|| format!("copy the tree to {}", path.display()))?;
+        let files = files.into_iter().map(|(name, _)| OsString::from_vec(name).into()).collect();
+        Ok(Self { path, files, digest, identity, warnings: listing.warnings })
     }
 
     pub fn has(&self, file: &Path) -> bool {

@@ -19,6 +19,7 @@ mod users;
 
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use nix::poll::PollTimeout;
@@ -91,6 +92,9 @@ fn prepare(layout: &Layout, users: Users) -> Result<(Prepared<'_>, Vec<(Door, Ow
     namespaces.set(CloneFlags::CLONE_NEWNET, layout.network != Network::Host);
     unshare(namespaces).context("make mount, UTS and network namespaces")?;
     become_init()?;
+    mounts::make_private()?;
+    // The one that it came with may have a read-only /proc/sys, as inside another gate.
+    mounts::proc(Path::new("/proc"))?;
     nix::unistd::sethostname(paths::HOST_NAME).context("set the host name")?;
     let mut doors = match layout.network {
         Network::Private { web } => network::build(web)?,

@@ -13,6 +13,15 @@ use crate::{files, sys};
 
 const NONE: Option<&str> = None;
 
+/// After this, no mount here shows on the host.
+pub fn make_private() -> Result<()> {
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).context("make the mounts private")
+}
+
+pub fn proc(target: &Path) -> Result<()> {
+    fresh("proc", target, MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")
+}
+
 /// Shows `source`, and every mount below it, at `target`, which exists.
 pub fn bind(source: &Path, target: &Path) -> Result<()> {
     mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)

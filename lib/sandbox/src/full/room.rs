@@ -16,7 +16,10 @@ use super::{Prepared, mounts};
 use crate::paths::{self, under};
 use crate::{Access, Role, Spec, TreeMode, files};
 
-const FOLDERS: [(&str, u32); 13] = [
+/// Tests use it as a place that is closed to them. Toolchains may be mounted below it.
+const ROOTS_HOME: &str = "/root";
+const FOLDERS: [(&str, u32); 14] = [
+    (ROOTS_HOME, 0o755),
     ("/dev", 0o755),
     ("/dev/pts", 0o755),
     ("/dev/shm", 0o1777),
@@ -32,7 +35,8 @@ const FOLDERS: [(&str, u32); 13] = [
     (paths::TREE, 0o755),
 ];
 /// The sandbox's user owns these, but no ordinary user may write them.
-const LOCKED: [&str; 4] = ["/", "/dev", "/home", "/var"];
+const LOCKED: [(&str, u32); 5] =
+    [("/", 0o555), ("/dev", 0o555), ("/home", 0o555), ("/var", 0o555), (ROOTS_HOME, 0o111)];
 const LINKS: [(&str, &str); 6] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -58,7 +62,9 @@ pub fn enter(prepared: &Prepared, spec: &Spec) -> Result<Option<OwnedFd>> {
     add_kernel(&root, prepared, spec)?;
     let writes = add_tree(&root, spec.tree)?;
     add_mounts(&root, prepared, spec.role)?;
-    LOCKED.iter().try_for_each(|folder| fs::set_permissions(under(&root, folder), Permissions::from_mode(0o555)))?;
+    LOCKED
+        .iter()
+        .try_for_each(|(folder, mode)| fs::set_permissions(under(&root, folder), Permissions::from_mode(*mode)))?;
 
     // Mounting over the old root is much cheaper than a pivot, and leaves only the template beneath.
     std::env::set_current_dir(&root)?;
@@ -90,7 +96,7 @@ fn add_kernel(root: &Path, prepared: &Prepared, spec: &Spec) -> Result<()> {
     DEVICES.iter().try_for_each(|device| mounts::show_read_only(Path::new(device), &under(root, device)))?;
     mounts::fresh("devpts", &root.join("dev/pts"), MsFlags::MS_NOEXEC, "newinstance,ptmxmode=666,mode=620")?;
     let proc = root.join("proc");
-    mounts::fresh("proc", &proc, MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
+    mounts::proc(&proc)?;
     if prepared.users.real_root || (prepared.users.stand_in && spec.role == Role::Toolchain) {
         let mut parts = ROOTS_OWN.iter().map(|name| proc.join(name)).filter(|part| part.exists());
         parts.try_for_each(|part| mounts::show_read_only(&part, &part))?;

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::mount::{MntFlags, MsFlags, umount2};
 
 use super::users::Users;
 use super::{etc, mounts};
@@ -39,8 +39,6 @@ pub fn skeleton(index: usize) -> PathBuf {
 }
 
 pub fn build(layout: &Layout, users: Users) -> Result<(Template, UnixListener)> {
-    let none = None::<&str>;
-    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).context("make the mounts private")?;
     let root = layout.scratch.as_path();
     let view = under(root, VIEW);
     mounts::fresh("tmpfs", root, MsFlags::empty(), "mode=755")?;
@@ -145,7 +143,7 @@ fn add_kernel(root: &Path, view: &Path, layout: &Layout) -> Result<()> {
         fs::create_dir(folder)?;
     }
     // The kernel lets a command mount its own /proc only while a whole one is in the namespace.
-    mounts::fresh("proc", &root.join("proc"), MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
+    mounts::proc(&root.join("proc"))?;
     if layout.network != Network::Host {
         // Containers that mask parts of /sys refuse this. Programs get by with an empty one.
         let flags = MsFlags::MS_RDONLY | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;

@@ -1,0 +1,46 @@
+//! Looks at many files below one folder, quickly.
+//!
+//! Resolving a whole path costs more than the look itself, so each folder is opened once for the run
+//! of its files in a sorted list.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, open};
+use nix::sys::stat::{FileStat, Mode, fstatat};
+
+pub struct Stats<'a> {
+    top: &'a Path,
+    /// The last folder, relative to the top; with no descriptor if it isn't there.
+    last: Option<(&'a [u8], Option<OwnedFd>)>,
+}
+
+impl<'a> Stats<'a> {
+    pub fn new(top: &'a Path) -> Self {
+        Self { top, last: None }
+    }
+
+    /// A link is not followed. None if there is no such file.
+    pub fn of(&mut self, file: &'a Path) -> nix::Result<Option<FileStat>> {
+        let file = file.as_os_str().as_bytes();
+        let (folder, name) = file.split_at(file.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1));
+        let (_, opened) = match &mut self.last {
+            Some(last) if last.0 == folder => last,
+            last => {
+                let (path, flags) =
+                    (self.top.join(std::ffi::OsStr::from_bytes(folder)), OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
+                last.insert((folder, if_there(open(&path, flags, Mode::empty()))?))
+            }
+        };
+        opened.as_ref().map_or(Ok(None), |folder| if_there(fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW)))
+    }
+}
+
+fn if_there<T>(found: nix::Result<T>) -> nix::Result<Option<T>> {
+    match found {
+        Err(Errno::ENOENT | Errno::ENOTDIR) => Ok(None),
+        found => found.map(Some),
+    }
+}

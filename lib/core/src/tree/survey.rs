@@ -1,0 +1,107 @@
+//! Looks at every file on both sides, which is most of the start-up time in a large repository.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::sys::stat::SFlag;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::listing::Origin;
+use super::manifest::{Copied, Kind, Manifest, Source, State};
+use super::stats::Stats;
+use crate::cache::Stamp;
+
+const REPORTS: [&str; 5] = ["json", "xml", "html", "out", "log"];
+const FILES_FOR_A_THREAD: usize = 2000;
+
+type Listed = (PathBuf, Origin);
+
+/// A listed file that exists.
+pub struct Wanted<'a> {
+    pub path: &'a Path,
+    pub origin: &'a Origin,
+    pub state: State,
+    /// Its entry in the manifest, if the copy is still as that says.
+    pub intact: Option<&'a Copied>,
+}
+
+impl Wanted<'_> {
+    /// Its entry, if there is nothing to do for it.
+    pub fn current(&self) -> Option<&Copied> {
+        self.intact.filter(|copied| copied.state == self.state)
+    }
+}
+
+pub fn survey<'a>(
+    files: &'a [Listed],
+    checkout: &'a Path,
+    tree: &'a Path,
+    old: &'a Manifest,
+) -> Result<Vec<Wanted<'a>>> {
+    let threads = || std::thread::available_parallelism().map_or(1, usize::from);
+    let share = if files.len() > FILES_FOR_A_THREAD { files.len().div_ceil(threads()) } else { 0 };
+    let mut shares = files.chunks(share.max(FILES_FOR_A_THREAD));
+    let mut wanted = std::thread::scope(|scope| {
+        let own = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|files| scope.spawn(move || look_at(files, checkout, tree, old))).collect();
+        let mut wanted = look_at(own, checkout, tree, old)?;
+        for other in others {
+            wanted.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        anyhow::Ok(wanted)
+    })?;
+    // Where a tracked folder has become a link, writing its files would follow the link out of the copy.
+    let links: HashSet<_> = wanted.iter().filter(|file| file.state.kind == Kind::Link).map(|file| file.path).collect();
+    if !links.is_empty() {
+        wanted.retain(|file| !file.path.ancestors().skip(1).any(|folder| links.contains(folder)));
+    }
+    Ok(wanted)
+}
+
+fn look_at<'a>(files: &'a [Listed], checkout: &'a Path, tree: &'a Path, old: &'a Manifest) -> Result<Vec<Wanted<'a>>> {
+    let (mut sources, mut copies) = (Stats::new(checkout), Stats::new(tree));
+    // Both lists are sorted, so one pass over each pairs them.
+    let mut known = old.files.iter().peekable();
+    let mut wanted = Vec::with_capacity(files.len());
+    for (path, origin) in files {
+        let inspected = inspect(path, origin, &mut sources).with_context(|| path.display().to_string())?;
+        let Some((kind, source)) = inspected else { continue };
+        let is_report = matches!(origin, Origin::Untracked)
+            && path.extension().is_some_and(|extension| REPORTS.iter().any(|known| extension == *known));
+        let name = path.as_os_str().as_bytes();
+        while known.next_if(|(earlier, _)| earlier.as_slice() < name).is_some() {}
+        let entry = known.next_if(|(same, _)| same == name).map(|(_, copied)| copied);
+        // A copy that can't be looked at is made again, and that says what is wrong.
+        let intact =
+            entry.filter(|copied| matches!(copies.of(path), Ok(Some(copy)) if Stamp::from(copy) == copied.copy));
+        wanted.push(Wanted { path, origin, state: State { kind, source, is_report }, intact });
+    }
+    Ok(wanted)
+}
+
+/// None for a file that has been deleted, or is neither a regular file nor a link.
+fn inspect<'a>(path: &'a Path, origin: &'a Origin, sources: &mut Stats<'a>) -> nix::Result<Option<(Kind, Source)>> {
+    let source = match origin {
+        Origin::Tracked | Origin::Untracked => path,
+        Origin::Elsewhere(source) => source,
+        Origin::EmptyFolder => return Ok(Some((Kind::EmptyFolder, Source::Blob([0; 16])))),
+        Origin::Blob(blob) => {
+            let kind = match blob.mode.as_str() {
+                "120000" => Kind::Link,
+                "100755" => Kind::Program,
+                _ => Kind::File,
+            };
+            return Ok(Some((kind, Source::Blob(xxh3_128(blob.id.as_bytes()).to_le_bytes()))));
+        }
+    };
+    let Some(stat) = sources.of(source)? else { return Ok(None) };
+    let kind = match SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT {
+        SFlag::S_IFLNK => Kind::Link,
+        SFlag::S_IFREG if stat.st_mode & 0o100 != 0 => Kind::Program,
+        SFlag::S_IFREG => Kind::File,
+        _ => return Ok(None),
+    };
+    Ok(Some((kind, Source::File(stat.into()))))
+}
