@@ -1,4 +1,4 @@
-//! Pid 1 of a command's namespace: enters the room, starts the command, and ends what it leaves behind.
+//! Pid 1 of a command's namespace: starts the command, and ends what it leaves behind.
 
 use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,18 +13,14 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use walkdir::WalkDir;
 
-use super::{Prepared, room};
-use crate::{End, Layout, Role, Spec, Traces, paths, process, sys};
+use super::Prepared;
+use crate::{End, Layout, Spec, Traces, paths, process, sys};
 
 /// How many leftover processes, and how many written paths, are named.
 const MOST_NAMED: usize = 20;
 
-pub fn run(prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3]) -> Result<(End, Traces)> {
-    if spec.role == Role::Toolchain {
-        prepared.users.become_operator()?;
-    }
-    let writes = room::enter(prepared, spec)?;
-    settle(prepared, &[])?;
+/// Call it in a furnished room, once settled. `writes` is the tree's upper layer.
+pub fn run(prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3], writes: Option<OwnedFd>) -> Result<(End, Traces)> {
     if spec.terminal {
         sys::take_terminal(streams[0].as_fd()).context("take the terminal")?;
     }

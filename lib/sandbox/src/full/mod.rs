@@ -16,6 +16,7 @@ mod running;
 mod server;
 mod template;
 mod users;
+mod vacant;
 
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
@@ -47,6 +48,9 @@ struct Prepared<'a> {
     users: Users,
     template: template::Template,
     bins: Bins<'a>,
+    /// For the next command, if that is an ordinary test and the programs stay as they are.
+    spare: Option<vacant::Vacant>,
+    ran_a_test: bool,
 }
 
 pub fn serve(layout: &Layout, main: &Channel, side: &Channel) -> Result<()> {
@@ -106,7 +110,7 @@ fn prepare(layout: &Layout, users: Users) -> Result<(Prepared<'_>, Vec<(Door, Ow
     doors.push((Door::Calls, calls.into()));
     let mut bins = Bins::new(layout, template.system_bins.clone());
     bins.arrange(&crate::Programs::new())?;
-    Ok((Prepared { layout, users, template, bins }, doors))
+    Ok((Prepared { layout, users, template, bins, spare: None, ran_a_test: false }, doors))
 }
 
 /// Carries on as pid 1 of a new namespace, so that no command can outlive the worker however it dies.

@@ -30,12 +30,13 @@ impl<'a> Bins<'a> {
         Self { layout, system, arranged: None, mounted: Vec::new() }
     }
 
-    pub fn arrange(&mut self, extra: &Programs) -> Result<()> {
+    /// Says whether anything had to change.
+    pub fn arrange(&mut self, extra: &Programs) -> Result<bool> {
         let differs = |(name, program): &(&String, &Program)| self.layout.programs.get(*name) != Some(program);
         let extra: Programs =
             extra.iter().filter(differs).map(|(name, program)| (name.clone(), program.clone())).collect();
         if self.arranged.as_ref() == Some(&extra) {
-            return Ok(());
+            return Ok(false);
         }
         self.clear()?;
         let mut programs = self.layout.programs.clone();
@@ -55,7 +56,7 @@ impl<'a> Bins<'a> {
             }
         }
         self.arranged = Some(extra);
-        Ok(())
+        Ok(true)
     }
 
     /// The running command sees this at once, because it shares these file systems.

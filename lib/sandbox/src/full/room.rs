@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
+use nix::sys::stat::{Mode, SFlag, mknod};
 
 use super::template::{self, DEVICES, ROOM, VIEW};
 use super::{Prepared, mounts};
 use crate::paths::{self, under};
-use crate::{Access, Role, Spec, TreeMode, files};
+use crate::{Access, Role, TreeMode, files};
 
 /// Tests use it as a place that is closed to them. Toolchains may be mounted below it.
 const ROOTS_HOME: &str = "/root";
@@ -49,19 +50,19 @@ const LINKS: [(&str, &str); 6] = [
 const ROOTS_OWN: [&str; 6] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi"];
 
 /// Furnishes the root and enters it. Returns the layer that takes the writes to the tree, if there is one.
-pub fn enter(prepared: &Prepared, spec: &Spec) -> Result<Option<OwnedFd>> {
+pub fn enter(prepared: &Prepared, role: Role, tree: TreeMode) -> Result<Option<OwnedFd>> {
     let room = Path::new(ROOM);
     let root = room.join("root");
     // Toolchains keep large files in the temp folder, so builds get the kernel's default: half of memory.
-    let size = if spec.role == Role::Test { prepared.layout.limits.scratch.to_string() } else { "50%".into() };
+    let size = if role == Role::Test { prepared.layout.limits.scratch.to_string() } else { "50%".into() };
     mounts::fresh("tmpfs", room, MsFlags::MS_NODEV, &format!("mode=755,size={size},nr_inodes=1m"))?;
     fs::create_dir(&root)?;
     mounts::bind(&root, &root)?;
 
     add_folders(&root, prepared)?;
-    add_kernel(&root, prepared, spec)?;
-    let writes = add_tree(&root, spec.tree)?;
-    add_mounts(&root, prepared, spec.role)?;
+    add_kernel(&root, prepared, role)?;
+    let writes = add_tree(&root, tree)?;
+    add_mounts(&root, prepared, role)?;
     LOCKED
         .iter()
         .try_for_each(|(folder, mode)| fs::set_permissions(under(&root, folder), Permissions::from_mode(*mode)))?;
@@ -92,12 +93,15 @@ fn add_folders(root: &Path, prepared: &Prepared) -> Result<()> {
     prepared.layout.home_files.iter().try_for_each(|(name, text)| files::write(&home.join(name), text))
 }
 
-fn add_kernel(root: &Path, prepared: &Prepared, spec: &Spec) -> Result<()> {
-    DEVICES.iter().try_for_each(|device| mounts::show_read_only(Path::new(device), &under(root, device)))?;
+fn add_kernel(root: &Path, prepared: &Prepared, role: Role) -> Result<()> {
+    for device in DEVICES {
+        mknod(&under(root, device), SFlag::S_IFREG, Mode::empty(), 0)?;
+        mounts::bind(Path::new(device), &under(root, device))?;
+    }
     mounts::fresh("devpts", &root.join("dev/pts"), MsFlags::MS_NOEXEC, "newinstance,ptmxmode=666,mode=620")?;
     let proc = root.join("proc");
     mounts::proc(&proc)?;
-    if prepared.users.real_root || (prepared.users.stand_in && spec.role == Role::Toolchain) {
+    if prepared.users.real_root || (prepared.users.stand_in && role == Role::Toolchain) {
         let mut parts = ROOTS_OWN.iter().map(|name| proc.join(name)).filter(|part| part.exists());
         parts.try_for_each(|part| mounts::show_read_only(&part, &part))?;
     }

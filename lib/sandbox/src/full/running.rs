@@ -8,10 +8,11 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::server::{self, Server};
-use super::{NAMESPACES, Prepared, init};
+use super::vacant::Vacant;
+use super::{NAMESPACES, Prepared};
 use crate::channel::{Channel, retry};
 use crate::protocol::{Ended, answer};
-use crate::{End, Forking, Spec, Traces, sys};
+use crate::{End, Forking, Role, Spec, Traces, TreeMode, sys};
 
 /// Each holds its memory, and two of the processes that the limit allows.
 const MOST_SERVERS: usize = 4;
@@ -75,10 +76,21 @@ impl Running {
     ) -> Result<Option<Self>> {
         servers.reap();
         let mut streams: [_; 3] = streams.try_into().map_err(|_| anyhow!("the runner sent no standard streams"))?;
-        prepared.bins.arrange(&spec.programs)?;
+        let is_usual = (spec.forking, spec.role, spec.tree) == (Forking::No, Role::Test, TreeMode::Layered);
+        let spare = prepared.spare.take().filter(|_| is_usual);
+        let rearranged = prepared.bins.arrange(&spec.programs)?;
         let (report, to_worker) = Channel::pair()?;
         let (init, kind) = match spec.forking {
-            Forking::No => (start_init(&to_worker, || init::run(prepared, &spec, streams))?, Kind::Ordinary),
+            Forking::No => {
+                let vacant =
+                    spare.filter(|_| !rearranged).map_or_else(|| Vacant::new(prepared, spec.role, spec.tree), Ok);
+                let (init, report) = vacant?.occupy(&spec, streams)?;
+                // A lone command needs no spare. If one can't be made, the next command will say why.
+                if std::mem::replace(&mut prepared.ran_a_test, is_usual) && is_usual {
+                    prepared.spare = Vacant::new(prepared, spec.role, spec.tree).ok();
+                }
+                return Ok(Some(Self { init, report, killed: false, kind: Kind::Ordinary }));
+            }
             Forking::Serve(number) => {
                 let (socket, far_end) = Channel::pair()?;
                 streams[0] = far_end.into();

@@ -89,7 +89,7 @@ impl Server {
     }
 
     fn run_copy(&self, prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3]) -> Result<(End, Traces)> {
-        let writes = room::enter(prepared, spec)?;
+        let writes = room::enter(prepared, spec.role, spec.tree)?;
         self.carried.repeat()?;
         let [pids, mounts, ipc] = ["pid", "mnt", "ipc"].map(|kind| File::open(format!("/proc/self/ns/{kind}")));
         let namespaces = [pids?, mounts?, ipc?];
@@ -148,7 +148,7 @@ pub fn run(
     socket: &Channel,
     to_worker: &Channel,
 ) -> Result<(End, Traces)> {
-    let writes = room::enter(prepared, spec)?;
+    let writes = room::enter(prepared, spec.role, spec.tree)?;
     init::settle(prepared, &TO_JOIN_A_SANDBOX)?;
     let Ok(before) = Survey::take() else { return Ok(absent()) };
     let launched = process::launch(spec, streams)?;

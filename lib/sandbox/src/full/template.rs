@@ -137,7 +137,7 @@ fn add_system(root: &Path, view: &Path) -> Result<Vec<&'static str>> {
 
 fn add_kernel(root: &Path, view: &Path, layout: &Layout) -> Result<()> {
     for device in DEVICES {
-        mounts::show(Path::new(device), &under(root, device))?;
+        mounts::show_read_only(Path::new(device), &under(root, device))?;
     }
     for folder in [under(root, ROOM), root.join("proc"), view.join("sys")] {
         fs::create_dir(folder)?;
