@@ -13,6 +13,7 @@ mod features {
     mod go;
     mod isolation;
     mod levels;
+    mod manual;
     mod plan;
     mod pytest;
     mod records;

@@ -96,6 +96,17 @@ fn jobs_run_at_once_each_in_a_sandbox_of_its_own() {
 }
 
 #[test]
+fn a_slow_start_is_named_with_the_setting_that_helps() {
+    let tests: String = (0..6).map(|index| format!("func Test{index}(t *testing.T) {{}}\n")).collect();
+    let source =
+        format!("package m\nimport (\"testing\"; \"time\")\nfunc init() {{ time.Sleep(time.Second / 4) }}\n{tests}");
+    let repo = Repo::go(&[("m_test.go", &source)]);
+    repo.run(&[]).exits(0).says("match = \"example.com/m::*\" and sandbox = \"package\"");
+    repo.write("gate.toml", "[[override]]\nmatch = \"example.com/m::*\"\nsandbox = \"package\"");
+    repo.run(&[]).exits(0).never_says("a process for each test");
+}
+
+#[test]
 fn exec_gives_the_commands_code_or_1_if_it_leaked() {
     let repo = Repo::new();
     repo.assert(&["exec", "--", "sh", "-c", "echo out; echo err >&2; exit 7"]).code(7).stdout("out\n").stderr("err\n");

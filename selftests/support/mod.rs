@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod levels;
+pub mod manual;
 mod repo;
 mod run;
 
