@@ -80,7 +80,8 @@ step_browser() {
 }
 
 step_macos() {
-    selftests/macos-check.sh
+    selftests/macos-check.sh --install
+    selftests/macos-check.sh --quiet
 }
 
 # One folder with the binary, its man page and its completions.
