@@ -189,3 +189,11 @@ fn cargo_builds_again_for_another_level() {
         repo.run(&[level]).exits(0).gives(&[("source", "pass"), ("temp", "pass")]);
     }
 }
+
+#[test]
+fn a_gate_inside_a_confined_test_gets_only_env() {
+    let inner = "mkdir $TMPDIR/in; cd $TMPDIR/in; export XDG_CACHE_HOME=$TMPDIR/cache
+        gate exec -- true || echo $?; gate --level env exec -- aws s3 ls || echo $?";
+    let run = Repo::with(&[("f", "")]).run(&["--level=confined", "exec", "--", "sh", "-c", inner]);
+    assert_eq!(run.exits(0).says("refuses the confined sandbox").says("aws s3 ls").stdout, "3\n1\n");
+}

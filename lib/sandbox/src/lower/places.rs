@@ -39,6 +39,8 @@ const FOUND_FROM_BELOW: [&str; 17] = [
 ];
 /// The fixed paths below it are of the gate's making.
 pub const GATES_OWN: &str = "/gate";
+/// Leaves room for a socket's name in a short folder.
+const LONGEST_PARENT: usize = 64;
 const TEMP_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 
 pub struct Places {
@@ -127,10 +129,13 @@ fn base(scratch: &Path) -> Result<PathBuf> {
 }
 
 impl Short {
+    /// Where the temp folders are closed, it goes as near to `scratch` as its length allows.
     pub fn make(scratch: &Path) -> Result<Self> {
         let mut parents: Vec<_> =
             TEMP_FOLDERS.iter().filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
         parents.sort_by_key(|folder| !is_bare_above(folder));
+        let nearby = scratch.ancestors().filter(|folder| folder.as_os_str().len() <= LONGEST_PARENT);
+        parents.extend(nearby.map(PathBuf::from));
         let make = |parent: &Path| {
             let private = Permissions::from_mode(0o700);
             tempfile::Builder::new().prefix("g").rand_bytes(4).permissions(private).tempdir_in(parent)
