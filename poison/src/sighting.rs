@@ -76,7 +76,10 @@ impl Sightings {
     /// `see` reads one test that ran.
     pub fn add(&mut self, report: &Report, see: impl Fn(&TestResult) -> Sighting) {
         for test in &report.tests {
-            match test.status {
+            // A suite's opening step has an entry only when it is red, and then its tests don't run.
+            let is_stopped = |other: &TestResult| other.suite == test.suite && other.status == Status::NotRun;
+            let is_opening = test.status.is_red() && !test.id.contains("::") && report.tests.iter().any(is_stopped);
+            match if is_opening { Status::Error } else { test.status } {
                 Status::Error => drop(self.broken.insert(test.id.clone(), test.reason.clone().unwrap_or_default())),
                 Status::NotRun => {}
                 _ => drop(self.tests.insert(test.id.clone(), Sighting { seconds: test.seconds, ..see(test) })),
