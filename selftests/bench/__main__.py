@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -13,7 +14,7 @@ from fixtures import command_suite, go_tests, plain_files, repository
 from measure import Contender, judge, judge_memory, medians, peak, verdict, watch
 
 GATE, SCRATCH = Path(sys.argv[1]), Path(sys.argv[2])
-BUBBLEWRAP = "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp".split()
+BUBBLEWRAP = shlex.split("bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp")
 LINUX_SANDBOX = shutil.which("linux-sandbox", path=f"{os.environ['PATH']}:/usr/share/bazel")
 
 
@@ -31,8 +32,16 @@ def go() -> None:
     go_test = Contender(["go", "test", "-count=1", "-p=2", "./..."], folder)
     subprocess.run(["go", "test", "-c", "-o", f"{SCRATCH}/go-500-bin/", "./..."], cwd=folder, check=True)
     tests = [f"{SCRATCH}/go-500-bin/p{p}.test -test.v -test.run=^Test{t}$" for p in range(10) for t in range(50)]
-    bare = Contender(["bash", "-c", 'for p in {0..9}; do grep "/p$p.test" "$0" | cut -d" " -f2- | xargs -L1 -P2 "$1/p$p.test"; done',
-                      SCRATCH / "go-500-tests", SCRATCH / "go-500-bin"], folder)
+    bare = Contender(
+        [
+            "bash",
+            "-c",
+            'for p in {0..9}; do grep "/p$p.test" "$0" | cut -d" " -f2- | xargs -L1 -P2 "$1/p$p.test"; done',
+            SCRATCH / "go-500-tests",
+            SCRATCH / "go-500-bin",
+        ],
+        folder,
+    )
     (SCRATCH / "go-500-tests").write_text("\n".join(tests))
     times = medians(5, gate=gate(folder), go=go_test, bwrap=each(folder, tests, *BUBBLEWRAP, jobs=2), bare=bare)
     judge("500 Go tests : `go test -count=1`", times["gate"], times["go"], 1.0)
@@ -54,7 +63,9 @@ def launch() -> None:
     rivals = {"bare": each(many, lines, "/bin/true"), "bubblewrap": each(many, lines[:200], *BUBBLEWRAP, "/bin/true")}
     if LINUX_SANDBOX:
         rivals["linux-sandbox"] = each(many, lines[:200], LINUX_SANDBOX, "-N", "-H", "-e", "/tmp", "--", "/bin/true")
-    times = medians(5, many=Contender([GATE, "-j", "1"], many), one=Contender([GATE, "-j", "1", "00000"], many), **rivals)
+    times = medians(
+        5, many=Contender([GATE, "-j", "1"], many), one=Contender([GATE, "-j", "1", "00000"], many), **rivals
+    )
     ours = (times["many"] - times["one"]) / count
     judge("One launch : a bare one", ours, times["bare"] / count, 2.5)
     for rival in list(rivals)[1:]:
@@ -89,13 +100,24 @@ def race() -> None:
 
 
 def fakes() -> None:
-    rules = "".join(f'[[fake]]\nprogram = "aws"\nargs = ["ec2", "verb-{index}"]\nreplies = [{{ stdout = "{{}}" }}]\n' for index in range(100))
+    rules = "".join(
+        f'[[fake]]\nprogram = "aws"\nargs = ["ec2", "verb-{index}"]\nreplies = [{{ stdout = "{{}}" }}]\n'
+        for index in range(100)
+    )
     folder = repository(SCRATCH / "fakes", {"gate.toml": rules})
     count = 1000
     loop = ["exec", "--", "sh", "-c", 'seq "$0" | xargs -L1 "$@"']
     programs = {"fake": ["/usr/bin/aws", "ec2", "verb-99"], "true": ["/bin/true"]}
-    times = medians(5, none=gate(folder, *loop, "1", "/bin/true"), **{name: gate(folder, *loop, str(count + 1), *argv) for name, argv in programs.items()})
-    judge("A faked call, among 100 rules : `/bin/true`", *((times[name] - times["none"]) / count for name in programs), most=3.0)
+    times = medians(
+        5,
+        none=gate(folder, *loop, "1", "/bin/true"),
+        **{name: gate(folder, *loop, str(count + 1), *argv) for name, argv in programs.items()},
+    )
+    judge(
+        "A faked call, among 100 rules : `/bin/true`",
+        *((times[name] - times["none"]) / count for name in programs),
+        most=3.0,
+    )
 
 
 def isolation() -> None:
@@ -108,9 +130,13 @@ def isolation() -> None:
 
 
 def cargo() -> None:
-    tests = "".join(f"#[test]\nfn test_{index}() {{ assert_eq!(std::hint::black_box(1), 1); }}\n" for index in range(500))
+    tests = "".join(
+        f"#[test]\nfn test_{index}() {{ assert_eq!(std::hint::black_box(1), 1); }}\n" for index in range(500)
+    )
     manifest = '[package]\nname = "bench"\nversion = "0.1.0"\nedition = "2021"\n[lib]\ndoctest = false\n[workspace]\n'
-    folder = repository(Path("/tmp/cargo-500"), {"Cargo.toml": manifest, "src/lib.rs": tests, ".gitignore": "target\nCargo.lock\n"})
+    folder = repository(
+        Path("/tmp/cargo-500"), {"Cargo.toml": manifest, "src/lib.rs": tests, ".gitignore": "target\nCargo.lock\n"}
+    )
     nextest = Contender(["cargo", "nextest", "run", "--offline", "-j2"], folder, env={"CARGO_HOME": "/tmp/cargo-home"})
     times = medians(5, gate=gate(folder), nextest=nextest)
     judge("500 Cargo tests : cargo-nextest", times["gate"], times["nextest"], 1.0)
@@ -139,7 +165,14 @@ def confined() -> None:
 def records() -> None:
     record = json.dumps({"updatedAt": "2030-01-01T00:00:00Z", "bindings": {"VPC_ID": "vpc-1", "REGION": "us-east-1"}})
     config = '[[record]]\nfiles = "records/*.json"\nrequire = { "/updatedAt" = "string", "/bindings" = "object" }\n'
-    folder = repository(SCRATCH / "records", {"gate.toml": config, ".gitignore": "records\n", **{f"records/{index}.json": record for index in range(10_000)}})
+    folder = repository(
+        SCRATCH / "records",
+        {
+            "gate.toml": config,
+            ".gitignore": "records\n",
+            **{f"records/{index}.json": record for index in range(10_000)},
+        },
+    )
     parse = "import glob, json\nfor name in glob.glob('records/*.json'):\n with open(name) as file: json.load(file)"
     times = medians(7, gate=gate(folder, "--records"), python=Contender([sys.executable, "-c", parse], folder))
     judge("Checking 10,000 records : parsing them in Python", times["gate"], times["python"], 2.0)
@@ -148,12 +181,28 @@ def records() -> None:
 def plan() -> None:
     count, dirty = 40, "echo edit > data/0/1.txt; touch new"
     target = repository(SCRATCH / "files-5000", plain_files(5000))
-    plans = {f"{cases}.yaml": "id: bench\ntest_cases:\n" + "".join(f"  - {{name: c{index}, inputs: {{command: '{dirty}'}}, expected: {{exit_code: 0}}}}\n" for index in range(cases)) for cases in (1, count + 1)}
+    plans = {
+        f"{cases}.yaml": "id: bench\ntest_cases:\n"
+        + "".join(
+            f"  - {{name: c{index}, inputs: {{command: '{dirty}'}}, expected: {{exit_code: 0}}}}\n"
+            for index in range(cases)
+        )
+        for cases in (1, count + 1)
+    }
     tool = repository(SCRATCH / "plans", plans)
-    git = Contender(["sh", "-c", "git reset -q --hard && git clean -qfdx"], target, before=lambda: subprocess.run(["sh", "-c", dirty], cwd=target, check=True))
+    git = Contender(
+        ["sh", "-c", "git reset -q --hard && git clean -qfdx"],
+        target,
+        before=lambda: subprocess.run(["sh", "-c", dirty], cwd=target, check=True),
+    )
     one, many = (Contender([GATE, "-j", "1", "plan", name, "--target", target], tool) for name in plans)
     times = medians(5, one=one, many=many, git=git)
-    judge("A plan's case, with its reset, among 5,000 files : git's reset and clean", (times["many"] - times["one"]) / count, times["git"], 1.0)
+    judge(
+        "A plan's case, with its reset, among 5,000 files : git's reset and clean",
+        (times["many"] - times["one"]) / count,
+        times["git"],
+        1.0,
+    )
 
 
 def soak() -> None:
@@ -183,12 +232,20 @@ exit 0"""
     running = [sample for sample in samples if sample.processes]
     quarter = len(running) // 4
     for name in "descriptors", "mounts", "processes":
-        early, late = (statistics.median(getattr(sample, name) for sample in part) for part in (running[:quarter], running[-quarter:]))
-        print(f"| Soak: {name}, last quarter : first | {late:.0f} | {early:.0f} | | no growth | {verdict(late <= early + 2)} |")
+        early, late = (
+            statistics.median(getattr(sample, name) for sample in part)
+            for part in (running[:quarter], running[-quarter:])
+        )
+        print(
+            f"| Soak: {name}, last quarter : first | {late:.0f} | {early:.0f} | | no growth | {verdict(late <= early + 2)} |"
+        )
 
 
 def main() -> None:
-    benchmarks = {bench.__name__: bench for bench in (go, launch, start, scale, race, fakes, isolation, cargo, pytest, confined, records, plan, soak)}
+    benchmarks = {
+        bench.__name__: bench
+        for bench in (go, launch, start, scale, race, fakes, isolation, cargo, pytest, confined, records, plan, soak)
+    }
     names = sys.argv[3:] or list(benchmarks)
     if unknown := list(itertools.filterfalse(benchmarks.__contains__, names)):
         raise SystemExit(f"there is no benchmark {unknown[0]}; there are {', '.join(benchmarks)}")

@@ -26,7 +26,9 @@ class Contender:
             self.before()
         env = {**os.environ, **self.env}
         started = time.perf_counter()
-        done = subprocess.run(self.argv, cwd=self.cwd, input=self.stdin, env=env, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            self.argv, cwd=self.cwd, input=self.stdin, env=env, capture_output=True, text=True, check=False
+        )
         seconds = time.perf_counter() - started
         if done.returncode != self.exit_code:
             raise SystemExit(f"{self.argv} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
@@ -43,7 +45,10 @@ def medians(rounds: int, **contenders: Contender) -> dict[str, float]:
 
 def judge(what: str, ours: float, theirs: float, most: float) -> None:
     ratio = ours / theirs
-    print(f"| {what} | {ours * 1e3:,.2f} ms | {theirs * 1e3:,.2f} ms | {ratio:.2f} | {most:.2f} | {verdict(ratio <= most)} |", flush=True)
+    print(
+        f"| {what} | {ours * 1e3:,.2f} ms | {theirs * 1e3:,.2f} ms | {ratio:.2f} | {most:.2f} | {verdict(ratio <= most)} |",
+        flush=True,
+    )
 
 
 def judge_memory(what: str, mebibytes: float, most: int) -> None:

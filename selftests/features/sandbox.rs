@@ -171,7 +171,7 @@ fn ordinary_tests_work_as_they_do_anywhere() {
             ("port-3", &ports),
             ("names", &names),
             ("devices", &devices),
-            ("stdout", "echo a >/dev/stdout; echo b >/dev/stderr"),
+            ("stdout", "echo a >/dev/stdout; echo b >/dev/stderr; [[ -O /dev/null ]] || touch /dev/null"),
             ("own-aws", own_aws),
         ],
     ));

@@ -208,7 +208,7 @@ fn a_failure_names_what_was_hidden_and_the_line_that_shows_it() {
         ("variable", "echo $SSH_AUTH_SOCK", "[env] pass = [\"SSH_AUTH_SOCK\"]"),
     ];
     let mut scripts: Vec<_> = table.iter().map(|(name, script, _)| (*name, *script)).collect();
-    scripts.push(("plain", "echo 'want 3, got 4; widget count not found in data'; false"));
+    scripts.push(("plain", "echo 'want 3, got 4; widget count not found in data; set RUST_BACKTRACE'; false"));
     let mut repo = Repo::scripts("", &scripts);
     let files = [
         (".gitignore", "*.csv\n"),
@@ -220,7 +220,7 @@ fn a_failure_names_what_was_hidden_and_the_line_that_shows_it() {
     ];
     files.iter().for_each(|(name, text)| repo.write(name, text));
     repo.prepend_path(&repo.home.join("bin"));
-    repo.set_env("SSH_AUTH_SOCK", "/somewhere");
+    ["SSH_AUTH_SOCK", "RUST_BACKTRACE"].into_iter().for_each(|name| repo.set_env(name, "1"));
     let run = repo.run(&[]);
     assert_eq!(run.test("plain.sh").hints, [""; 0]);
     let suite = fs::read_to_string(repo.path.join("gate.toml")).unwrap();

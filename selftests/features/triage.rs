@@ -13,6 +13,8 @@ fn a_retry_never_turns_red_into_green() {
     let flaky =
         "(: </dev/tcp/127.0.0.1/9) 2>/dev/null || true; [[ $(</sys/class/net/lo/statistics/tx_packets) -gt 4 ]]";
     let repo = Repo::scripts("", &[("flaky", flaky), ("wrong", "false"), ("leaky", "aws s3 ls")]);
+    // The first start probes the sandbox, which moves those counters.
+    repo.exec("true").exits(0);
     let run = repo.run(&["--retries", "3", "-j", "1"]);
     run.exits(1).gives(&[("flaky.sh", "fail"), ("wrong.sh", "fail"), ("leaky.sh", "leak")]);
     assert_eq!(triage(&run, "flaky.sh"), ("flaky", "re-run 2, alone, gave pass".into()));

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::common::result_of;
 use crate::host::{Host, output_of};
 
 #[derive(Clone, Debug)]
@@ -105,11 +106,11 @@ pub fn feed(command: &mut Command, input: &[u8]) -> Result<()> {
     let (fed, output) = std::thread::scope(|scope| {
         let feeder = scope.spawn(move || stdin.write_all(input));
         let output = child.wait_with_output();
-        (feeder.join(), output)
+        (result_of(feeder), output)
     });
     let output = output?;
     ensure!(output.status.success(), "git: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(fed.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+    Ok(fed?)
 }
 
 /// The entries of output that git wrote with `-z`.

@@ -4,6 +4,7 @@
 //! [`host`] and [`project`] → [`cache`] → [`tree`] → [`world`] → [`suites`] → [`runner`].
 
 pub mod cache;
+pub mod common;
 mod error;
 mod event;
 mod git;

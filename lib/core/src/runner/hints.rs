@@ -68,6 +68,10 @@ fn hidden_program(world: &World, word: &str, line: &str) -> Option<String> {
 }
 
 fn hidden_variable(world: &World, word: &str) -> Option<String> {
+    // Every Rust panic suggests this one.
+    if word == "RUST_BACKTRACE" {
+        return None;
+    }
     let is_name =
         word.len() > 3 && word.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
     let is_hidden =

@@ -8,6 +8,7 @@ use gate_report::{Status, TestResult};
 
 use super::attempt::Bench;
 use super::prepare::Unit;
+use crate::common::result_of;
 use crate::{Event, Interrupted};
 
 /// Once this much output is held, a green test keeps only the start of its own, and a red one its two ends.
@@ -66,10 +67,7 @@ fn run_some(bench: &Bench, units: &[Unit], order: &[usize], jobs: usize, held: &
     };
     thread::scope(|scope| {
         let workers: Vec<_> = (0..jobs.max(1).min(order.len())).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+        workers.into_iter().flat_map(|worker| result_of(worker)).collect()
     })
 }
 

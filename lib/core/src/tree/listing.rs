@@ -9,6 +9,7 @@ use std::thread;
 use anyhow::{Context, Result};
 
 use super::history::History;
+use crate::common::result_of;
 use crate::git::{Repository, entries, split_entry};
 
 const SUBMODULE: &[u8] = b"160000";
@@ -92,7 +93,7 @@ impl Listing {
             let others = scope.spawn(|| untracked(repository));
             let index = repository.output(&["ls-files", "-z", "--stage"]);
             let history = index.and_then(|index| History::read(repository, at, index, None));
-            (history, others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (history, result_of(others))
         });
         let history = history?;
         for (details, name) in entries(&history.index).map(split_entry) {

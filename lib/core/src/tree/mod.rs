@@ -19,6 +19,7 @@ use anyhow::{Context, Result};
 use gate_config::Config;
 
 use crate::cache::Slot;
+use crate::common::result_of;
 use crate::project::Project;
 use listing::{Listing, Origin};
 use manifest::Manifest;
@@ -54,7 +55,7 @@ impl Snapshot {
         let (path, record) = (slot.path.join("tree"), slot.path.join("manifest"));
         let (listing, old) = std::thread::scope(|scope| {
             let old = scope.spawn(|| Manifest::read(&record, &path));
-            (list(project, slot, version), old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (list(project, slot, version), result_of(old))
         });
         let mut listing = listing?;
         for (to, from) in &config.tree.copy {

@@ -12,6 +12,7 @@ use super::listing::Origin;
 use super::manifest::{Copied, Kind, Manifest, Source, State};
 use super::stats::Stats;
 use crate::cache::Stamp;
+use crate::common::result_of;
 
 const REPORTS: [&str; 5] = ["json", "xml", "html", "out", "log"];
 const FILES_FOR_A_THREAD: usize = 2000;
@@ -48,7 +49,7 @@ pub fn survey<'a>(
         let others: Vec<_> = shares.map(|files| scope.spawn(move || look_at(files, checkout, tree, old))).collect();
         let mut wanted = look_at(own, checkout, tree, old)?;
         for other in others {
-            wanted.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            wanted.extend(result_of(other)?);
         }
         anyhow::Ok(wanted)
     })?;

@@ -1,7 +1,7 @@
 //! The operator's files that the config lets in: `[tree] include`, and what a live stage needs.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use gate_config::Stage;
@@ -10,6 +10,7 @@ use gate_sandbox::{Access, Mount, files};
 
 use super::{Equipment, Workspace};
 use crate::cache::{digest, give_to_sandbox};
+use crate::common::resolve;
 
 /// Returns the holes, for the report.
 pub fn add(workspace: &Workspace, live: Option<&Stage>, equipment: &mut Equipment) -> Result<Vec<String>> {
@@ -39,13 +40,13 @@ pub fn add(workspace: &Workspace, live: Option<&Stage>, equipment: &mut Equipmen
 /// Where a test looks for this path. One under `~` is in the test's HOME, and under its own name too.
 fn places(workspace: &Workspace, path: &str) -> Vec<PathBuf> {
     let project = &workspace.project;
-    let on_host = normalize(&workspace.context.host.expand(path, &project.path()));
+    let on_host = resolve(Path::new("/"), workspace.context.host.expand(path, &project.path()));
     let seen = match (path.strip_prefix("~/"), on_host.strip_prefix(&project.top)) {
         (Some(rest), _) => Path::new(HOME).join(rest),
         (None, Ok(inside)) => Path::new(TREE).join(inside),
         (None, Err(_)) => Path::new(TREE).join(&project.folder).join(path),
     };
-    let mut places = vec![normalize(&seen)];
+    let mut places = vec![resolve(Path::new("/"), seen)];
     if !on_host.starts_with(&project.top) && !places.contains(&on_host) {
         places.push(on_host);
     }
@@ -84,14 +85,4 @@ fn copy_for_the_stand_in(workspace: &Workspace, source: &Path) -> Result<PathBuf
         give_to_sandbox(entry?.path())?;
     }
     Ok(copy)
-}
-
-fn normalize(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut normal, part| {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            part => normal.push(part),
-        }
-        normal
-    })
 }

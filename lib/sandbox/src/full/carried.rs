@@ -45,7 +45,10 @@ impl Survey {
     pub fn take() -> Result<Self> {
         let (device, mut times) = (fs::metadata("/")?.dev(), BTreeMap::new());
         for entry in WalkDir::new("/").same_file_system(true) {
-            let path = entry?.into_path();
+            let path = match entry {
+                Err(closed) if closed.path() == Some(Path::new(super::room::ROOTS_HOME)) => continue,
+                entry => entry?.into_path(),
+            };
             let metadata = fs::symlink_metadata(&path)?;
             if metadata.dev() == device {
                 times.insert(path, (metadata.ctime(), metadata.ctime_nsec()));

@@ -18,7 +18,7 @@ use crate::paths::{self, under};
 use crate::{Access, Role, TreeMode, files};
 
 /// Tests use it as a place that is closed to them. Toolchains may be mounted below it.
-const ROOTS_HOME: &str = "/root";
+pub const ROOTS_HOME: &str = "/root";
 const FOLDERS: [(&str, u32); 14] = [
     (ROOTS_HOME, 0o755),
     ("/dev", 0o755),

@@ -51,7 +51,7 @@ pub fn build(layout: &Layout, users: Users) -> Result<(Template, UnixListener)> 
     }
     let system_bins = add_system(root, &view)?;
     etc::build(&view, layout)?;
-    add_kernel(root, &view, layout)?;
+    add_kernel(root, &view, layout, users)?;
     enter(root)?;
 
     let view = Path::new(VIEW);
@@ -135,9 +135,11 @@ fn add_system(root: &Path, view: &Path) -> Result<Vec<&'static str>> {
     Ok(system_bins)
 }
 
-fn add_kernel(root: &Path, view: &Path, layout: &Layout) -> Result<()> {
+fn add_kernel(root: &Path, view: &Path, layout: &Layout, users: Users) -> Result<()> {
     for device in DEVICES {
-        mounts::show_read_only(Path::new(device), &under(root, device))?;
+        // The machine's real root could change their modes.
+        let show = if users.real_root { mounts::show_read_only } else { mounts::show };
+        show(Path::new(device), &under(root, device))?;
     }
     for folder in [under(root, ROOM), root.join("proc"), view.join("sys")] {
         fs::create_dir(folder)?;

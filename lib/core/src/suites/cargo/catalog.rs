@@ -14,9 +14,11 @@ use super::build::{self, Build};
 use super::packages::{self, Package, Target};
 use super::sources::Sources;
 use super::variables::{self, Variables};
-use super::workspaces::{MANIFEST, resolve};
+use super::workspaces::MANIFEST;
 use super::{CargoSuite, doctests, output};
 use crate::cache::Stamp;
+use crate::common::resolve;
+use crate::common::result_of;
 use crate::suites::{Broken, OUT};
 use crate::world::{Clipped, Desk, Setting, Workspace};
 
@@ -238,7 +240,7 @@ fn list_all(suite: &CargoSuite, desk: &mut Desk, binaries: &[&mut Binary]) -> Re
         let helpers: Vec<_> = helpers.map(|_| scope.spawn(|| work(&mut world.desk()))).collect();
         let mut listed = work(desk)?;
         for helper in helpers {
-            listed.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            listed.extend(result_of(helper)?);
         }
         listed.sort_by_key(|(place, _)| *place);
         Ok(listed)

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use gate_report::{Location, Outcome};
 
-use super::workspaces::resolve;
+use crate::common::resolve;
 use crate::suites::{Case, Said};
 use crate::tree::Snapshot;
 use crate::world::Clipped;

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use gate_sandbox::paths::TREE;
 use serde::Deserialize;
 
-use super::workspaces::{manifest, resolve};
+use super::workspaces::manifest;
+use crate::common::resolve;
 use crate::tree::Snapshot;
 
 #[derive(Deserialize)]

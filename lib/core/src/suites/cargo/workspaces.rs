@@ -1,10 +1,11 @@
 //! Finds the Cargo workspaces in a tree from its manifests alone, so that finding them needs no toolchain.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+use crate::common::resolve;
 use crate::tree::Snapshot;
 
 pub const MANIFEST: &str = "Cargo.toml";
@@ -88,16 +89,4 @@ impl Manifests<'_> {
         };
         folder.ancestors().find(holds).unwrap_or(folder).into()
     }
-}
-
-/// Joins the two and works out each `..`, without asking the file system.
-pub fn resolve(base: &Path, relative: impl AsRef<Path>) -> PathBuf {
-    let parts = relative.as_ref().components().filter(|part| *part != Component::CurDir);
-    parts.fold(base.into(), |mut path: PathBuf, part| {
-        match part {
-            Component::ParentDir => drop(path.pop()),
-            part => path.push(part),
-        }
-        path
-    })
 }

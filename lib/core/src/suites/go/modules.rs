@@ -1,10 +1,11 @@
 //! Finds the Go modules in a tree, and reads the few lines of `go.mod` and `go.work` that decide how to run `go`.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::common::resolve;
 use crate::tree::Snapshot;
 
 pub struct Module {
@@ -110,16 +111,4 @@ fn directives(text: &str) -> Vec<(String, String)> {
         }
     }
     found
-}
-
-/// Joins the two, and takes `..` to mean the folder above.
-pub fn resolve(base: &Path, relative: impl AsRef<Path>) -> PathBuf {
-    relative.as_ref().components().fold(base.into(), |mut path: PathBuf, part| {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(path.pop()),
-            part => path.push(part),
-        }
-        path
-    })
 }

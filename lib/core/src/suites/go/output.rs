@@ -12,7 +12,7 @@ use gate_sandbox::{End, paths};
 use regex::Regex;
 
 use super::MAIN;
-use super::modules::resolve;
+use crate::common::resolve;
 use crate::suites::{Case, Said};
 use crate::world::Clipped;
 

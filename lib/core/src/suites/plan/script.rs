@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use gate_plan::{Answer, Check, Observed, Step};
 use gate_sandbox::{End, TreeMode, paths};
 
+use crate::common::result_of;
 use crate::world::{Command, Desk, Setting, Trial};
 
 const DRIVER: &str = include_str!("driver.sh");
@@ -48,7 +49,7 @@ impl<'a> Script<'a> {
             let listener = scope.spawn(|| converse(&near, &text, limit));
             let trial = desk.run(shell, setting, Some(stdin), &mut stdout, Some(&mut stderr));
             let hung_up = far.shutdown(Shutdown::Both).or_else(unless_closed);
-            (trial, hung_up.and(listener.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+            (trial, hung_up.and(result_of(listener)))
         });
         let (mut trial, heard) = (trial?, into_text(heard.context("talk to the plan's shell")?));
         // The workspace is there to be written to.
