@@ -68,7 +68,8 @@ step_mutants() {
 step_isolation() {
     need_go
     build
-    contained "$gate" -C selftests/maker isolation
+    # Without its plan, whose scaffold would build the maker again at every step of the search.
+    contained "$gate" -C selftests/maker isolation example.com/maker
     contained "$gate" -C selftests/canaries isolation
 }
 
@@ -102,6 +103,8 @@ step_dist() {
 
 step_install() {
     need_sandbox_tools
+    need_go
+    cargo fetch --locked --quiet
     step_dist
     selftests/install.sh target/dist/*.tar.gz
 }

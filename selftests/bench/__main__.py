@@ -113,11 +113,8 @@ def fakes() -> None:
         none=gate(folder, *loop, "1", "/bin/true"),
         **{name: gate(folder, *loop, str(count + 1), *argv) for name, argv in programs.items()},
     )
-    judge(
-        "A faked call, among 100 rules : `/bin/true`",
-        *((times[name] - times["none"]) / count for name in programs),
-        most=3.0,
-    )
+    fake, true = ((times[name] - times["none"]) / count for name in programs)
+    judge("A faked call, among 100 rules : `/bin/true`", fake, true, 3.0)
 
 
 def isolation() -> None:
@@ -125,8 +122,8 @@ def isolation() -> None:
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(Path(__file__).parent.parent / "maker", folder)
     repository(folder, {})
-    times = medians(3, proof=gate(folder, "isolation"), run=gate(folder))
-    judge("The maker's isolation proof : eight runs and five seconds", times["proof"], 8 * times["run"] + 5, 1.0)
+    times = medians(3, proof=gate(folder, "isolation", "example.com/maker"), run=gate(folder, "example.com/maker"))
+    judge("The proof on the maker's Go suite : eight runs and five seconds", times["proof"], 8 * times["run"] + 5, 1.0)
 
 
 def cargo() -> None:
