@@ -27,12 +27,11 @@ pub fn of_run(style: Style, report: &Report, verbose: bool) -> String {
     }
     let live = report.live_verdict.map(|verdict| format!("; live stages {}", word(style, verdict))).unwrap_or_default();
     let shard = report.shard.as_ref().map(|shard| format!(", shard {}/{}", shard.index, shard.of)).unwrap_or_default();
-    let go = report
-        .toolchains
-        .iter()
-        .filter(|(name, _)| *name != "cc")
-        .map(|(_, version)| format!(", {}", one_line(version, 60)));
-    let setting = format!("(level {}{}{shard})", one_line(&report.level, 20), go.collect::<String>());
+    let languages = ["go", "rust", "python"].into_iter().filter_map(|name| {
+        let version = report.toolchains.get(name)?.split(" (").next()?;
+        Some(format!(", {name} {}", one_line(&version.replace(name, ""), 60)))
+    });
+    let setting = format!("(level {}{}{shard})", one_line(&report.level, 20), languages.collect::<String>());
     let counts = Counts::of(&report.tests);
     lines.push(format!(
         "{}{live}: {counts} in {:.2}s {}",

@@ -98,7 +98,7 @@ impl Preparation<'_, '_> {
         let evidence =
             broken.leaks.first().map(|leak| format!("its build leaked: {}", leak.target)).or(hints.first().cloned());
         TestResult {
-            reason: Some(format!("did not build: {}", complaint.unwrap_or("it gave no reason"))),
+            reason: Some(complaint.unwrap_or("it did not build, and gave no reason").into()),
             triage: Some(if evidence.is_some() { Triage::Environment } else { Triage::Consistent }),
             evidence: evidence.or(Some("a build is not tried again".into())),
             location: broken.location,
