@@ -62,8 +62,6 @@ fn bad_usage_is_exit_2() {
     ] {
         repo.assert(args).code(2).stdout("");
     }
-    let is_in_a_gate = gate_sandbox::paths::service_socket().is_some();
-    repo.assert(&["fake", "calls"]).code(if is_in_a_gate { 0 } else { 2 });
 }
 
 #[test]

@@ -64,8 +64,17 @@ pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Packages, Box<Bro
         return Ok(Ok(packages));
     }
     (workspace.context.observer)(Event::Building(&suite.module.path));
-    let command = suite.go("list").args(["-e", "-deps", "-test", FIELDS, &suite.module.pattern]);
+    let mut command = suite.go("list").args(["-e", "-deps", "-test", FIELDS, &suite.module.pattern]);
     let mut answer = desk.tool(&command, Role::Toolchain)?;
+    // Listing rewrites entries in the build cache, which fails where another user made them. And what a
+    // bare run writes there doesn't last long enough to be read.
+    let is_denied = answer.stderr.contains("permission denied") && answer.stderr.contains("go-build");
+    if is_denied || (answer.succeeded && workspace.bare.is_some()) {
+        let own = workspace.slot.folder("out")?.join(LISTING_CACHE);
+        gate_sandbox::files::remove(&own).and_then(|()| std::fs::create_dir(&own)).context("make a cache for `go`")?;
+        command = command.env("GOCACHE", Path::new(crate::suites::OUT).join(LISTING_CACHE));
+        answer = desk.tool(&command, Role::Toolchain)?;
+    }
     let is_unfetched = |answer: &ToolOutput| answer.stdout.contains(NOT_FETCHED) || answer.stderr.contains(NOT_FETCHED);
     if suite.module.has_dependencies && is_unfetched(&answer) {
         let fetched = fetch_modules(suite, desk);
@@ -74,15 +83,6 @@ pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Packages, Box<Bro
         if is_unfetched(&answer) {
             fetched?;
         }
-    }
-    // Listing rewrites entries in the build cache, which fails where another user made them. And what a
-    // bare run writes there doesn't last long enough to be read.
-    let is_denied = answer.stderr.contains("permission denied") && answer.stderr.contains("go-build");
-    if is_denied || (answer.succeeded && workspace.bare.is_some()) {
-        let own = workspace.slot.folder("out")?.join(LISTING_CACHE);
-        gate_sandbox::files::remove(&own).and_then(|()| std::fs::create_dir(&own)).context("make a cache for `go`")?;
-        let command = command.env("GOCACHE", Path::new(crate::suites::OUT).join(LISTING_CACHE));
-        answer = desk.tool(&command, Role::Toolchain)?;
     }
     if !answer.succeeded {
         let (id, folder) = (suite.labelled.module.clone(), suite.module.folder.clone());
