@@ -107,6 +107,16 @@ impl Equipment {
             self.mounts.push(mount);
         }
     }
+
+    /// Names a toolchain in the report. A project can use several versions of one.
+    pub fn add_version(&mut self, name: &str, version: &str) {
+        let versions = self.versions.entry(name.into()).or_default();
+        if versions.is_empty() {
+            *versions = version.into();
+        } else if !versions.split(", ").any(|known| known == version) {
+            *versions += &format!(", {version}");
+        }
+    }
 }
 
 /// Everything that the sandboxes of one stage have in common.

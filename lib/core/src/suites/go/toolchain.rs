@@ -130,10 +130,7 @@ fn show(toolchain: &Toolchain, equipment: &mut Equipment) {
         // Some packagers keep the programs outside GOROOT, behind links.
         program.canonicalize().into_iter().filter(|real| *real != program).for_each(|real| equipment.show(real));
     }
-    let versions = equipment.versions.entry("go".into()).or_default();
-    if !versions.split(", ").any(|version| version == toolchain.version) {
-        *versions += &format!("{}{}", if versions.is_empty() { "" } else { ", " }, toolchain.version);
-    }
+    equipment.add_version("go", &toolchain.version);
 }
 
 /// The operator's cache if they own it and can write it, else one of the gate's.
