@@ -5,7 +5,7 @@ use std::process::Stdio;
 use predicates::str::contains;
 use serde_json::json;
 
-use crate::support::Repo;
+use crate::support::{Repo, Run};
 
 fn mixed() -> Repo {
     Repo::scripts(
@@ -174,4 +174,31 @@ fn a_closed_pipe_changes_neither_the_verdict_nor_the_report() {
         assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(code), ""));
     }
     assert!(repo.scratch.path().join("report.json").exists());
+}
+
+#[test]
+fn output_that_cannot_be_written_is_never_green_and_leaves_red_as_exit_1() {
+    let unbuildable = || Repo::go(&[("m_test.go", "package m\nfunc TestOdd(")]);
+    let unhealthy = || Repo::with(&[("gate.toml", "not toml")]);
+    let table: [(fn() -> Repo, _, _); _] = [
+        (mixed, "clean.sh --json /dev/full", 3),
+        (mixed, "wrong.sh --json /dev/full", 1),
+        (mixed, "clean.sh --cover /dev/full", 3),
+        (mixed, "wrong.sh --cover /dev/full", 1),
+        (mixed, "clean.sh >/dev/full", 3),
+        (mixed, "wrong.sh >/dev/full", 1),
+        (mixed, "--json /dev/full exec -- true", 3),
+        (mixed, "--json /dev/full exec -- aws s3 ls", 1),
+        (mixed, "list --json /dev/full", 3),
+        (unbuildable, "list --json /dev/full", 1),
+        (unhealthy, "records --json /dev/full", 3),
+        (unhealthy, "records --strict --json /dev/full", 1),
+    ];
+    let found = table.map(|(make, line, _)| {
+        let mut repo = make();
+        repo.wrapper = ["sh", "-c", &format!("exec \"$0\" {line}")].map(Into::into).into();
+        let run = Run::new(&repo.command(&[]).output().unwrap(), None);
+        (line, run.says("No space left").code)
+    });
+    assert_eq!(found, table.map(|(_, line, code)| (line, Some(code))));
 }

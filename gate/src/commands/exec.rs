@@ -10,7 +10,7 @@ use gate_core::runner::{Single, SingleRun, Streams, run_single};
 use gate_report::Status;
 use gate_sandbox::End;
 
-use super::{Invocation, pty};
+use super::{Invocation, pty, red_first};
 use crate::exit;
 
 /// The best shell that the sandbox has, with none of anyone's start-up files.
@@ -58,13 +58,13 @@ pub fn shell(invocation: &Invocation, test: Option<Glob>) -> Result<u8> {
 fn conclude(invocation: &Invocation, ran: Result<SingleRun>) -> Result<u8> {
     let end = ran.as_ref().ok().and_then(|ran| ran.end);
     let report = invocation.or_unavailable(ran.map(|ran| ran.report))?;
-    invocation.outputs.write(&report)?;
+    let written = invocation.outputs.write(&report);
     invocation.terminal.single(&report);
-    let Some((end, entry)) = end.zip(report.tests.first()) else { return Ok(exit::of_report(&report)) };
-    Ok(match end {
-        _ if entry.status == Status::Leak || !entry.broken.is_empty() => exit::RED,
-        End::Code(code) if code != 0 => code.try_into()?,
-        End::Signal(signal) => exit::of_signal(signal),
+    let code = match end.zip(report.tests.first()) {
+        Some((_, entry)) if entry.status == Status::Leak || !entry.broken.is_empty() => exit::RED,
+        Some((End::Code(code), _)) if code != 0 => code.try_into()?,
+        Some((End::Signal(signal), _)) => exit::of_signal(signal),
         _ => exit::of_report(&report),
-    })
+    };
+    red_first(code, written)
 }

@@ -11,7 +11,7 @@ use gate_formats::{one_line, write_isolation_html, write_isolation_junit, write_
 use gate_poison::Asked;
 use gate_report::{Finding, IsolationReport, Mode, PoisonResult, Verdict};
 
-use super::Invocation;
+use super::{Invocation, red_first};
 use crate::cli::Isolation;
 use crate::exit;
 use crate::terminal::{self, Style};
@@ -52,10 +52,7 @@ pub fn run(invocation: &Invocation, asked: Isolation) -> Result<u8> {
         return written.map(|()| terminal::complain(&error, exit::NO_TESTS));
     }
     invocation.terminal.say(&describe(invocation.terminal.style, &report, flags.verbose).join("\n"));
-    match (written, report.verdict) {
-        (written, Verdict::Pass) => written.map(|()| exit::GREEN),
-        (written, _) => Ok(written.map_or_else(|error| terminal::complain(&error, exit::RED), |()| exit::RED)),
-    }
+    red_first(if report.verdict == Verdict::Pass { exit::GREEN } else { exit::RED }, written)
 }
 
 fn prove(invocation: &Invocation, asked: Isolation) -> Result<IsolationReport> {

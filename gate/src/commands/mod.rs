@@ -78,7 +78,8 @@ fn start(Cli { command, filters, records, flags }: Cli) -> Result<u8> {
         Command::Merge { reports } => merge::run(&invocation, &reports),
         Command::Fake(_) => unreachable!("it needs none of this, so `dispatch` runs it"),
     };
-    let code = terminal.close().and(code);
+    let closed = terminal.close();
+    let code = code.and_then(|code| red_first(code, closed));
     signals.received().map_or(code, |signal| Ok(exit::of_signal(signal)))
 }
 
@@ -163,10 +164,14 @@ impl<'a> Invocation<'a> {
         self.terminal.pause();
         let written = self.outputs.write(report);
         let shown = self.terminal.report(report);
-        let code = exit::of_report(report);
-        match written.and(shown) {
-            Err(error) if code == exit::RED => Ok(terminal::complain(&error, code)),
-            done => done.map(|()| code),
-        }
+        red_first(exit::of_report(report), written.and(shown))
+    }
+}
+
+/// Output that was lost is the gate's own trouble, but a red verdict outranks it.
+pub fn red_first(code: u8, written: Result<()>) -> Result<u8> {
+    match written {
+        Err(error) if code == exit::RED => Ok(terminal::complain(&error, code)),
+        written => written.map(|()| code),
     }
 }

@@ -9,7 +9,7 @@ use gate_core::suites::go;
 use gate_formats::one_line;
 use gate_report::Status;
 
-use super::Invocation;
+use super::{Invocation, red_first};
 use crate::{exit, terminal};
 
 pub fn run(invocation: &Invocation, filters: Vec<Glob>) -> Result<u8> {
@@ -20,8 +20,14 @@ pub fn run(invocation: &Invocation, filters: Vec<Glob>) -> Result<u8> {
             report.warnings.push(format!("this run is not remembered for --failed: {error:#}"));
         }
         if invocation.outputs.cover.is_wanted() {
-            let profile = go::cover::merged(&workspace)?;
-            invocation.outputs.cover.write(|out| out.write_all(profile.as_bytes()))?;
+            let profile = go::cover::merged(&workspace);
+            let written = profile.and_then(|text| invocation.outputs.cover.write(|out| out.write_all(text.as_bytes())));
+            match written {
+                Err(error) if exit::of_report(&report) == exit::RED => {
+                    report.warnings.push(format!("there is no coverage profile: {error:#}"));
+                }
+                written => written?,
+            }
         }
         Ok(report)
     });
@@ -34,11 +40,12 @@ pub fn list(invocation: &Invocation, filters: Vec<Glob>) -> Result<u8> {
     let listed = invocation.open(filters).and_then(|(workspace, options)| runner::list(&workspace, &options));
     let report = invocation.or_unavailable(listed)?;
     invocation.terminal.pause();
-    invocation.outputs.write(&report)?;
+    let mut written = invocation.outputs.write(&report);
     if !invocation.outputs.takes_stdout() {
         let tests = report.tests.iter().filter(|test| test.status == Status::NotRun);
-        terminal::print(&tests.map(|test| one_line(&test.id, usize::MAX) + "\n").collect::<String>())?;
+        let lines: String = tests.map(|test| one_line(&test.id, usize::MAX) + "\n").collect();
+        written = written.and(terminal::print(&lines));
     }
     invocation.terminal.listing(&report);
-    Ok(exit::of_report(&report))
+    red_first(exit::of_report(&report), written)
 }

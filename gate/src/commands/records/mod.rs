@@ -18,7 +18,7 @@ use gate_core::usage;
 use gate_core::world::programs::{OPTIONAL_TOOLS, TRIPWIRES};
 use gate_records::{GateState, PastRun, Subject};
 
-use super::Invocation;
+use super::{Invocation, red_first};
 use crate::exit;
 
 pub fn run(invocation: &Invocation) -> Result<u8> {
@@ -46,13 +46,13 @@ pub fn run(invocation: &Invocation) -> Result<u8> {
         state,
     });
     invocation.terminal.pause();
-    invocation.outputs.json.write(|out| gate_formats::write_json(&health, out))?;
+    let written = invocation.outputs.json.write(|out| gate_formats::write_json(&health, out));
     if !invocation.outputs.takes_stdout() {
         let mut table = Vec::new();
         health.write_table(&mut table)?;
         invocation.terminal.say(String::from_utf8_lossy(&table).trim_end());
     }
-    Ok(if flags.strict && health.has_problems() { exit::RED } else { exit::GREEN })
+    red_first(if flags.strict && health.has_problems() { exit::RED } else { exit::GREEN }, written)
 }
 
 /// The error may quote a secret, so only the health check gets to see it.
