@@ -1,13 +1,23 @@
 //! The keys of `gate.toml`, and errors that point at a line.
 
+mod advice;
 pub mod fake;
 mod file;
+mod located;
+mod overrides;
+mod poison;
 pub mod record;
+mod sandbox;
 mod source;
 mod suite;
 mod values;
 
-pub use file::{Aws, Config, Denied, Env, Known, Level, Limits, Override, Poison, Scope, SystemTools, Tree, Tripwires};
-pub use source::{ConfigError, Located, Source, did_you_mean};
+pub use advice::{did_you_mean, suggestion};
+pub use file::Config;
+pub use located::Located;
+pub use overrides::{Known, Override};
+pub use poison::Poison;
+pub use sandbox::{Aws, Denied, Env, Level, Limits, Scope, SystemTools, Tree, Tripwires};
+pub use source::{ConfigError, Source};
 pub use suite::{AskedPlan, DEFAULT_STAGE, Needs, Stage, Suite, SuiteKind};
 pub use values::{Glob, Name, Pattern, RelativePath, Size, Time};

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Verdict, is_default, words};
+use crate::run::Verdict;
+use crate::schema::{is_default, words};
 
 words! {
     Mode {

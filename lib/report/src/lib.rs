@@ -1,44 +1,16 @@
 //! What a run found, as data. These types are the JSON reports, so a field is never renamed or
 //! removed, and a new one has a default.
 
+mod call;
 mod isolation;
+mod leak;
 mod run;
+mod schema;
 mod test;
 
+pub use call::Call;
 pub use isolation::{Finding, IsolationReport, Mode, PoisonResult};
+pub use leak::{Leak, LeakKind};
 pub use run::{Counts, LeftOut, Report, Shard, StageResult, StageStatus, Verdict};
-pub use test::{Attempt, Call, Leak, LeakKind, Location, Note, NoteKind, Outcome, Status, TestResult, Triage};
-
-/// The version of the reports' format.
-pub const SCHEMA: u32 = 1;
-
-/// Declares an enum whose JSON spelling is also how it is shown.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-        pub enum $name {
-            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
-        }
-
-        impl $name {
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)+
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.pad(self.as_str())
-            }
-        }
-    };
-}
-use words;
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+pub use schema::SCHEMA;
+pub use test::{Attempt, Location, Note, NoteKind, Outcome, Status, TestResult, Triage};

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{SCHEMA, Status, TestResult, is_default, words};
+use crate::schema::{SCHEMA, is_default, words};
+use crate::test::{Status, TestResult};
 
 words! {
     Verdict {

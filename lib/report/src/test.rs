@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{is_default, words};
+use crate::call::Call;
+use crate::leak::Leak;
+use crate::schema::{is_default, words};
 
 words! {
     /// The gate's judgement of a test.
@@ -43,20 +45,6 @@ words! {
         ProductChanged = "product-changed",
         TestChanged = "test-changed",
         AlreadyFailing = "already-failing",
-    }
-}
-
-words! {
-    LeakKind {
-        Exec = "exec",
-        Network = "network",
-        Dns = "dns",
-        Http = "http",
-        Socket = "socket",
-        /// A leftover process, under `deny`.
-        Process = "process",
-        /// A write to the tree, under `deny`.
-        Write = "write",
     }
 }
 
@@ -171,92 +159,8 @@ impl std::fmt::Display for Location {
     }
 }
 
-/// Something that tried to get out. Repeats of one kind and target share an entry.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Leak {
-    pub kind: LeakKind,
-    pub target: String,
-    #[serde(default = "once")]
-    pub count: u64,
-    /// The rule that came closest, and why it didn't match.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub nearest: Option<String>,
-    /// A rule that would answer this call, ready to paste.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub rule: Option<String>,
-}
-
-fn once() -> u64 {
-    1
-}
-
-impl Leak {
-    pub fn new(kind: LeakKind, target: impl Into<String>) -> Self {
-        Self { kind, target: target.into(), count: 1, nearest: None, rule: None }
-    }
-
-    /// The `known` entry for this leak, without the arguments and paths that change from run to run.
-    pub fn as_known(&self) -> String {
-        let mut words = self.target.split(' ');
-        let stable = match self.kind {
-            LeakKind::Exec => {
-                let is_verb = |word: &&str| {
-                    word.starts_with(char::is_alphabetic)
-                        && word.chars().all(|letter| letter.is_ascii_lowercase() || "-23".contains(letter))
-                };
-                words.next().into_iter().chain(words.take_while(is_verb).take(2)).collect::<Vec<_>>().join(" ")
-            }
-            LeakKind::Http => words.nth(1).and_then(|address| address.split('/').next()).unwrap_or(&self.target).into(),
-            LeakKind::Process => words.next().unwrap_or_default().into(),
-            _ => self.target.clone(),
-        };
-        format!("{}:{stable}", self.kind)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Note {
     pub kind: NoteKind,
     pub target: String,
-}
-
-/// A CLI call (`program`, `args`) or an HTTP request (`method`, `host`, `path`).
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Call {
-    #[serde(skip_serializing_if = "is_default")]
-    pub program: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub args: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub stdin: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub exit: Option<i32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub method: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub host: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub path: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub query: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub body: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub status: Option<u16>,
-    /// Where the rule that answered was written; null for a miss.
-    pub rule: Option<String>,
-}
-
-impl std::fmt::Display for Call {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
-        match &self.program {
-            Some(program) => {
-                formatter.write_str(program)?;
-                self.args.iter().flatten().try_for_each(|arg| write!(formatter, " {arg}"))
-            }
-            None => write!(formatter, "{} {}{}", text(&self.method), text(&self.host), text(&self.path)),
-        }
-    }
 }
