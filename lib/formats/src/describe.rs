@@ -2,8 +2,7 @@
 //! The words still hold raw names: each format escapes them in its own way.
 
 use gate_report::{Counts, Leak, Report, Status, TestResult, Verdict};
-
-use crate::one_line;
+use gate_text::one_line;
 
 const MOST_CALLS: usize = 50;
 
@@ -21,27 +20,42 @@ pub(crate) fn is_live(report: &Report, test: &TestResult) -> bool {
     report.stages.iter().any(|stage| stage.live && stage.name == test.stage)
 }
 
+/// What follows the name of a live stage, or of a test in one.
+pub(crate) fn live_mark(live: bool) -> &'static str {
+    if live { " (live)" } else { "" }
+}
+
+/// Those that decide the verdict come first, for formats that have room for only a few.
+pub(crate) fn red_tests(report: &Report) -> Vec<&TestResult> {
+    let mut red: Vec<_> = report.tests.iter().filter(|test| test.status.is_red()).collect();
+    red.sort_by_key(|test| is_live(report, test));
+    red
+}
+
 /// What is wrong with the run that no red test shows. A format that lists only tests would read as
 /// green without it.
 pub(crate) fn trouble(report: &Report) -> Option<String> {
-    let shown = |found: Verdict, live: bool| match found {
-        Verdict::Pass => true,
-        Verdict::Fail => report.tests.iter().any(|test| test.status.is_red() && is_live(report, test) == live),
-        // There can be more shards than tests, and a run can ask for live stages alone.
-        Verdict::Empty => live || report.shard.is_some() || report.live_verdict.is_some(),
-        Verdict::Unavailable | Verdict::Interrupted => false,
-    };
-    let nothing_to_do = report.verdict == Verdict::Empty && shown(report.verdict, false);
-    if let Some(error) = report.error.as_ref().filter(|_| !nothing_to_do) {
+    let has_red = |live: bool| report.tests.iter().any(|test| test.status.is_red() && is_live(report, test) == live);
+    // There can be more shards than tests, and a run can ask for live stages alone.
+    let rightly_empty = report.verdict == Verdict::Empty && (report.shard.is_some() || report.live_verdict.is_some());
+    if let Some(error) = &report.error
+        && !rightly_empty
+    {
         return Some(format!("{}: {error}", verdict(report.verdict)));
     }
-    let mut lines = match report.live_verdict {
-        _ if !shown(report.verdict, false) => {
-            vec![format!("{} ({})", verdict(report.verdict), Counts::of(&report.tests))]
-        }
-        Some(live) if !shown(live, true) => vec![format!("Live stages: {}", verdict(live))],
-        _ => return None,
+    let tests_show_it = match report.verdict {
+        Verdict::Pass => true,
+        Verdict::Fail => has_red(false),
+        Verdict::Empty => rightly_empty,
+        Verdict::Unavailable | Verdict::Interrupted => false,
     };
+    let heading = match report.live_verdict {
+        _ if !tests_show_it => format!("{} ({})", verdict(report.verdict), Counts::of(&report.tests)),
+        None | Some(Verdict::Pass | Verdict::Empty) => return None,
+        Some(Verdict::Fail) if has_red(true) => return None,
+        Some(live) => format!("Live stages: {}", verdict(live)),
+    };
+    let mut lines = vec![heading];
     for stage in &report.stages {
         lines.extend(stage.reason.iter().map(|reason| format!("stage {}, {}: {reason}", stage.name, stage.status)));
     }

@@ -7,10 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use gate_text::one_line;
 use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
-
-use crate::one_line;
 
 /// Linux's own limit on a chain of links.
 const MOST_LINKS: usize = 40;

@@ -6,10 +6,9 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use gate_report::{Report, SCHEMA};
+use gate_text::{Text, one_line};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-
-use crate::one_line;
 
 const MOST_MIB: u64 = 512;
 
@@ -22,9 +21,10 @@ pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()>
 /// Reads the report of `gate run` or `gate plan`. An error starts with the file's name.
 pub fn read_report(path: &Path) -> Result<Report, String> {
     let name = one_line(&path.to_string_lossy(), 300);
-    let bytes = read(path).map_err(|error| format!("{name}: {error}"))?;
-    let text = decode(bytes).map_err(|line| format!("{name}:{line}: not UTF-8 or UTF-16 text"))?;
-    let text = text.trim_start_matches('\u{feff}');
+    let Text { text, damaged_line } = read(path).map(decode).map_err(|error| format!("{name}: {error}"))?;
+    if let Some(line) = damaged_line {
+        return Err(format!("{name}:{line}: not UTF-8 or UTF-16 text"));
+    }
     if text.trim().is_empty() {
         return Err(format!("{name}: the file is empty; write a report with `gate --json FILE`"));
     }
@@ -34,14 +34,14 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
         let fault = if error.is_eof() { "the report is cut short" } else { "not a gate report" };
         format!("{name}:{line}:{column}: {fault}: {message}")
     };
-    match serde_json::from_str(text).map_err(invalid)? {
+    match serde_json::from_str(&text).map_err(invalid)? {
         Heading { schema, .. } if schema > u64::from(SCHEMA) => {
             Err(format!("{name}: the report has schema {schema}, and this gate reads up to {SCHEMA}; upgrade the gate"))
         }
         Heading { findings: Some(_), .. } => {
             Err(format!("{name}: this is a report of `gate isolation`; give one of `gate run` or `gate plan`"))
         }
-        Heading { .. } => serde_json::from_str(text).map_err(invalid),
+        Heading { .. } => serde_json::from_str(&text).map_err(invalid),
     }
 }
 
@@ -64,22 +64,11 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The text, or the line at which it stops being text.
-fn decode(bytes: Vec<u8>) -> Result<String, usize> {
-    let line_after = |good: &[u8]| 1 + good.iter().filter(|byte| **byte == b'\n').count();
-    // JSON starts with an ASCII character, so a zero byte gives away UTF-16 that has no BOM.
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes)
-                .map_err(|error| line_after(&error.as_bytes()[..error.utf8_error().valid_up_to()]));
-        }
-    };
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| line_after(text.as_bytes()))?);
+/// JSON starts with an ASCII character, so a zero byte gives away UTF-16 that lacks its byte order mark.
+fn decode(bytes: Vec<u8>) -> Text {
+    match bytes[..] {
+        [1..=0x7f, 0, ..] => Text::decode(&[&[0xff, 0xfe], &bytes[..]].concat()),
+        [0, 1..=0x7f, ..] => Text::decode(&[&[0xfe, 0xff], &bytes[..]].concat()),
+        _ => Text::decode(&bytes),
     }
-    if odd.is_empty() { Ok(text) } else { Err(line_after(text.as_bytes())) }
 }

@@ -13,8 +13,8 @@ mod merge;
 mod text;
 
 pub use destination::Destination;
+pub use gate_text::{one_line, printable};
 pub use html::{write_html, write_isolation_html};
 pub use json::{read_report, write_json};
 pub use junit::{write_isolation_junit, write_junit};
 pub use merge::merge;
-pub use text::{one_line, printable};

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use gate_report::{Location, Report};
+use gate_text::one_line;
 
 use crate::describe;
-use crate::text::{clip, one_line};
+use crate::text::clip;
 
 /// GitHub silently drops a step's annotations of one level after the tenth.
 const MOST_OF_A_LEVEL: usize = 10;
@@ -20,13 +21,11 @@ struct Annotation<'a> {
 
 /// Writes an `::error` for each red test and a `::warning` for each warning, as many as GitHub shows.
 pub fn write_annotations(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut red: Vec<_> = report.tests.iter().filter(|test| test.status.is_red()).collect();
-    // The tests that decide the verdict get the few places first.
-    red.sort_by_key(|test| describe::is_live(report, test));
+    let red = describe::red_tests(report);
     let trouble = describe::trouble(report).map(general);
     let count = red.len() + usize::from(trouble.is_some());
     let tests = red.into_iter().map(|test| {
-        let live = if describe::is_live(report, test) { " (live)" } else { "" };
+        let live = describe::live_mark(describe::is_live(report, test));
         let details = describe::details(test);
         Annotation {
             title: format!("{}{live}: {}", test.status, test.id),

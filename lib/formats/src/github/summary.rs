@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use gate_report::{Counts, Report, TestResult, Verdict};
+use gate_text::one_line;
 
 use crate::describe;
-use crate::text::{clip, escape_html, one_line};
+use crate::text::{clip, escape_html};
 
 /// For each of the five lists. GitHub drops a summary over 1 MiB whole, and a step may run the gate
 /// more than once.
@@ -35,16 +36,14 @@ pub fn write_summary(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
 
     let stages = report.stages.iter().map(|stage| {
-        let live = if stage.live { " (live)" } else { "" };
+        let live = describe::live_mark(stage.live);
         let reason = stage.reason.as_ref().map(|reason| format!(": {}", code(reason))).unwrap_or_default();
         let counts = Counts::of(report.tests.iter().filter(|test| test.stage == stage.name));
         format!("| {}{live} | {}{reason} | {counts} |\n", code(&stage.name), stage.status)
     });
     write_list("| Stage | Status | Tests |\n|---|---|---|", stages, MOST_LIST, out)?;
 
-    let mut red: Vec<_> = report.tests.iter().filter(|test| test.status.is_red()).collect();
-    red.sort_by_key(|test| describe::is_live(report, test));
-    write_list("### Red tests\n", red.into_iter().map(red_test), MOST_TESTS, out)?;
+    write_list("### Red tests\n", describe::red_tests(report).into_iter().map(red_test), MOST_TESTS, out)?;
 
     let item = |text: &String| format!("- {}\n", code(text));
     write_list("### What this level lacks\n", report.lacks.iter().map(item), MOST_LIST, out)?;

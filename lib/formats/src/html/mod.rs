@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gate_report::{Counts, IsolationReport, Report, Verdict};
+use gate_text::count;
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
@@ -32,15 +33,14 @@ pub fn write_html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn write_isolation_html(report: &IsolationReport, out: &mut dyn Write) -> io::Result<()> {
-    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let page = Page {
         title: "gate isolation",
         verdict: report.verdict,
         summary: format!(
             "{} from {} and {}",
-            count(report.findings.len(), "finding"),
-            count(report.compared, "test"),
-            count(report.poisons.len(), "poison")
+            count(report.findings.len() as u64, "finding"),
+            count(report.compared as u64, "test"),
+            count(report.poisons.len() as u64, "poison")
         ),
         level: &report.level,
         script: ISOLATION_SCRIPT,
@@ -64,7 +64,8 @@ impl Page<'_> {
         let share = fair_share(sizes, ALL_TEXT, MOST_TEXT).max(LEAST_TEXT);
         each_text(&mut data, &mut |text| *text = clip(text, share).into_owned());
         // Browsers hash a script after they have normalised its line ends, which a checkout may have changed.
-        let (style, script) = (STYLE.replace('\r', ""), self.script.replace('\r', ""));
+        let style = STYLE.replace('\r', "");
+        let script = self.script.replace('\r', "");
         write!(
             out,
             include_str!("page.html"),

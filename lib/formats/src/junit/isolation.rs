@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use gate_report::{Finding, IsolationReport, Mode, PoisonResult, Verdict};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 
-use super::{Cases, MOST_TEXT, status, suite, text, write};
+use super::parts::{Cases, MOST_TEXT, status, suite, text, write};
 use crate::describe;
 use crate::text::{fair_share, size};
 

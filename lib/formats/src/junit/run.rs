@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use gate_report::{Report, Status, TestResult};
+use gate_text::one_line;
 use quick_junit::{FlakyOrRerun, NonSuccessKind, TestCase, TestCaseStatus, TestRerun};
 
-use super::{Cases, MOST_MESSAGE_CHARS, MOST_TEXT, duration, label, status, suite, text, write};
+use super::parts::{Cases, MOST_MESSAGE_CHARS, MOST_TEXT, duration, label, status, suite, text, write};
 use crate::describe;
-use crate::text::{fair_share, one_line, size};
+use crate::text::{fair_share, size};
 
 // GitLab refuses a file of 30 MB. These leave room for the names of some 50,000 tests.
 const RED_TEXT: usize = 12 << 20;
@@ -19,7 +20,8 @@ pub fn write_junit(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut suites = Vec::new();
     suites.extend(describe::trouble(report).map(|trouble| cases.verdict_suite(report.verdict.as_str(), &trouble)));
 
-    let (red_share, other_share) = (share(report, true, RED_TEXT), share(report, false, OTHER_TEXT));
+    let red_share = share(report.tests.iter().filter(|test| test.status.is_red()), RED_TEXT);
+    let other_share = share(report.tests.iter().filter(|test| !test.status.is_red()), OTHER_TEXT);
     let mut uses: HashMap<&str, usize> = HashMap::new();
     for test in &report.tests {
         *uses.entry(&test.name).or_default() += 1;
@@ -27,7 +29,7 @@ pub fn write_junit(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut places = HashMap::new();
     for test in &report.tests {
         let place = *places.entry((&test.stage, &test.suite)).or_insert_with(|| {
-            let live = if describe::is_live(report, test) { " (live)" } else { "" };
+            let live = describe::live_mark(describe::is_live(report, test));
             suites.push(suite(&format!("{}/{}{live}", test.stage, test.suite)));
             suites.len() - 1
         });
@@ -40,11 +42,13 @@ pub fn write_junit(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write(suites, &report.level, &report.holes, report.seconds, out)
 }
 
-/// How much each text of the red tests, or of the others, may take.
-fn share(report: &Report, red: bool, total: usize) -> usize {
-    let tests = report.tests.iter().filter(|test| test.status.is_red() == red);
-    let sizes = tests
-        .flat_map(|test| test.retries.iter().map(|retry| size(&retry.output)).chain([size(&describe::details(test))]));
+/// How much each text of these tests may take.
+fn share<'a>(tests: impl Iterator<Item = &'a TestResult>, total: usize) -> usize {
+    let mut sizes = Vec::new();
+    for test in tests {
+        sizes.push(size(&describe::details(test)));
+        sizes.extend(test.retries.iter().map(|retry| size(&retry.output)));
+    }
     fair_share(sizes, total, MOST_TEXT)
 }
 
