@@ -1,25 +1,15 @@
 //! One expectation, and whether what happened meets it.
 
-use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use gate_config::{Glob, Pattern};
-use regex::Regex;
+use gate_config::Glob;
+use regex::{Captures, Regex};
 
-use crate::diff;
-use crate::shape::Shape;
-use crate::yaml::Node;
+use crate::diff::{self, Mismatch};
+use crate::node::Node;
+use crate::rule::Rule;
 
-/// Longer signs come first.
-const COMPARISONS: [(&str, &[Ordering]); 6] = [
-    (">=", &[Greater, Equal]),
-    ("<=", &[Less, Equal]),
-    ("==", &[Equal]),
-    ("!=", &[Less, Greater]),
-    (">", &[Greater]),
-    ("<", &[Less]),
-];
 /// What a shell exits with when it can't run a command, or can't find it.
 const NEVER_STARTED: [&str; 2] = ["126", "127"];
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new("<([A-Za-z_][A-Za-z0-9_]*)>").expect("it is valid"));
@@ -42,29 +32,6 @@ pub enum Subject {
     Probe(String),
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Rule {
-    /// Newlines at the end don't count.
-    Equals(String),
-    Contains(String),
-    Lacks(String),
-    Matches(String, Pattern),
-    InOrder(Vec<String>),
-    Json(Shape),
-    Like(Glob),
-    /// Whether some line matches.
-    Listed(Glob, bool),
-    Is(&'static [&'static str]),
-    Exists(bool),
-    Clean(bool),
-    Truth(bool),
-    Number(&'static str, &'static [Ordering], f64),
-    Nothing,
-    Unchanged,
-    Succeeds,
-    Started,
-}
-
 /// How a command ended, and what it printed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
@@ -84,6 +51,14 @@ pub struct Observed {
     pub names: BTreeMap<String, String>,
 }
 
+impl Observed {
+    /// The glob with each placeholder that has a name replaced by it.
+    fn fill(&self, glob: &Glob) -> Glob {
+        let name = |found: &Captures| self.names.get(&found[1]).map_or(&found[0], |name| name).to_owned();
+        Glob::new(&PLACEHOLDER.replace_all(glob.as_str(), name))
+    }
+}
+
 #[derive(Debug)]
 pub struct Unmet {
     pub line: usize,
@@ -92,9 +67,6 @@ pub struct Unmet {
     /// `-` starts what was expected, and `+` what was found.
     pub diff: String,
 }
-
-/// What was expected and what was found, as a diff shows them.
-type Mismatch = (String, String);
 
 impl Check {
     pub(crate) fn new(node: Node, detail: &str, subject: Subject, rule: Rule) -> Self {
@@ -112,17 +84,17 @@ impl Check {
 
     /// The `branch` of `<branch>-start`, and the like.
     pub fn placeholders(&self) -> Vec<&str> {
-        let (Rule::Like(glob) | Rule::Listed(glob, _)) = &self.rule else { return Vec::new() };
+        let (Rule::Like(glob) | Rule::Listed { glob, .. }) = &self.rule else { return Vec::new() };
         PLACEHOLDER.captures_iter(glob.as_str()).map(|found| found.extract::<1>().1[0]).collect()
     }
 
     pub fn judge(&self, observed: &Observed) -> Option<Unmet> {
-        let (wanted, found) = self.mismatch(observed).err()?;
+        let Mismatch { wanted, found } = self.compare(observed).err()?;
         let summary = format!("{}: expected {}, found {}", self.label, diff::brief(&wanted), diff::brief(&found));
         Some(Unmet { line: self.line, summary, diff: diff::lines(&wanted, &found) })
     }
 
-    fn mismatch(&self, observed: &Observed) -> Result<(), Mismatch> {
+    fn compare(&self, observed: &Observed) -> Result<(), Mismatch> {
         let text = match &self.subject {
             Subject::ExitCode => &observed.command.code.to_string(),
             Subject::Stdout => &observed.command.stdout,
@@ -130,27 +102,25 @@ impl Check {
             Subject::Probe(probe) => self.value(observed.after.get(probe))?,
         };
         let word = text.trim();
-        let filled = |glob: &Glob| {
-            let name =
-                |found: &regex::Captures| observed.names.get(&found[1]).map_or(&found[0], |name| name).to_owned();
-            Glob::new(&PLACEHOLDER.replace_all(glob.as_str(), name))
-        };
         let (is_met, wanted) = match &self.rule {
             Rule::Equals(wanted) => (text.trim_end_matches('\n') == wanted.trim_end_matches('\n'), wanted.clone()),
             Rule::Contains(part) => (text.contains(part), format!("text with {part:?}")),
             Rule::Lacks(part) => match text.find(part) {
-                Some(at) => return Err((format!("text without {part:?}"), diff::line_at(text, at).into())),
+                Some(at) => return Err(Mismatch::new(format!("text without {part:?}"), diff::line_at(text, at))),
                 None => return Ok(()),
             },
-            Rule::Matches(written, pattern) => (pattern.0.is_match(text), format!("a match for {written}")),
+            Rule::Matches { written, pattern } => (pattern.0.is_match(text), format!("a match for {written}")),
             Rule::InOrder(parts) => {
                 let rest = parts.iter().try_fold(text, |rest, part| Some(rest.split_once(part.as_str())?.1));
                 (rest.is_some(), format!("{parts:?}, newest first"))
             }
             Rule::Json(shape) => return shape.compare(text),
-            Rule::Like(glob) => (!word.is_empty() && filled(glob).matches(word), filled(glob).to_string()),
-            Rule::Listed(glob, wanted) => {
-                let glob = filled(glob);
+            Rule::Like(glob) => {
+                let glob = observed.fill(glob);
+                (!word.is_empty() && glob.matches(word), glob.to_string())
+            }
+            Rule::Listed { glob, wanted } => {
+                let glob = observed.fill(glob);
                 let is_listed = word.lines().any(|line| glob.matches(line.trim()));
                 (is_listed == *wanted, format!("{}{glob}", if *wanted { "" } else { "no " }))
             }
@@ -158,7 +128,7 @@ impl Check {
             Rule::Exists(wanted) => (word.is_empty() != *wanted, if *wanted { "it to be there" } else { "" }.into()),
             Rule::Clean(wanted) => (word.is_empty() == *wanted, if *wanted { "no changes" } else { "changes" }.into()),
             Rule::Truth(wanted) => (word == wanted.to_string(), wanted.to_string()),
-            Rule::Number(sign, allowed, bound) => {
+            Rule::Number { sign, allowed, bound } => {
                 let order = word.parse::<f64>().ok().and_then(|number| number.partial_cmp(bound));
                 (order.is_some_and(|order| allowed.contains(&order)), format!("{sign} {bound}"))
             }
@@ -170,31 +140,22 @@ impl Check {
             Rule::Succeeds => return Ok(()),
             Rule::Started => (!NEVER_STARTED.contains(&word), "a command that starts".into()),
         };
-        if is_met { Ok(()) } else { Err((wanted, text.into())) }
+        if is_met { Ok(()) } else { Err(Mismatch::new(wanted, text)) }
     }
 
     /// What a probe printed. One that failed has no value, so it meets no expectation, not even `false` or `none`.
     fn value<'a>(&self, answer: Option<&'a Answer>) -> Result<&'a str, Mismatch> {
-        let refuse = |found| Err(("an answer".into(), found));
+        let refuse = |found| Err(Mismatch { wanted: "an answer".into(), found });
         let Some(Answer { code, stdout, stderr }) = answer else { return refuse("that it was never asked".into()) };
         // As with `test` and `grep -c`, a quiet exit 1 is an answer.
         let says_no = *code == 1 && stderr.is_empty();
         match (&self.rule, stdout.trim()) {
             (Rule::Truth(_), "") if *code == 0 => Ok("true"),
             (Rule::Truth(_), "" | "false") if says_no => Ok("false"),
-            (Rule::Number(..), "0") | (Rule::Nothing | Rule::Unchanged, "") if says_no => Ok(stdout),
+            (Rule::Number { .. }, "0") | (Rule::Nothing | Rule::Unchanged, "") if says_no => Ok(stdout),
             _ if *code == 0 => Ok(stdout),
-            (Rule::Succeeds, _) => Err(("exit 0".into(), format!("exit {code} {stderr}{stdout}"))),
+            (Rule::Succeeds, _) => Err(Mismatch::new("exit 0", format!("exit {code} {stderr}{stdout}"))),
             _ => refuse(format!("that its command exited {code} {stderr}")),
         }
-    }
-}
-
-impl Rule {
-    /// From text such as `>= 1`.
-    pub(crate) fn number(text: &str) -> Option<Self> {
-        let (sign, allowed) = COMPARISONS.into_iter().find(|(sign, _)| text.trim_start().starts_with(sign))?;
-        let bound = text.trim_start()[sign.len()..].trim().parse().ok().filter(|bound: &f64| bound.is_finite())?;
-        Some(Self::Number(sign, allowed, bound))
     }
 }

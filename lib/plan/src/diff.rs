@@ -8,6 +8,19 @@ const WIDEST_LINE: usize = 300;
 const WIDEST_BRIEF: usize = 80;
 const NOTHING: &str = "nothing";
 
+/// What was expected and what was found, as a diff shows them.
+#[derive(Default)]
+pub struct Mismatch {
+    pub wanted: String,
+    pub found: String,
+}
+
+impl Mismatch {
+    pub fn new(wanted: impl Into<String>, found: impl Into<String>) -> Self {
+        Self { wanted: wanted.into(), found: found.into() }
+    }
+}
+
 /// One hunk, from the first line that differs to the last.
 pub fn lines(wanted: &str, found: &str) -> String {
     let [wanted, found] = [wanted, found].map(|text| match text.trim_end_matches('\n') {

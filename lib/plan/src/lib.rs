@@ -4,8 +4,11 @@
 
 mod check;
 mod diff;
+mod node;
 mod plan;
+mod probes;
 mod read;
+mod rule;
 mod shape;
 mod state;
 mod yaml;

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use gate_config::{Glob, Name, Source};
 
-use crate::check::{Check, Rule, Subject};
+use crate::check::{Check, Subject};
+use crate::node::{Node, Result};
+use crate::plan::{Case, Plan, Precondition, Step, Target};
+use crate::probes;
+use crate::rule::{Rule, text_rules};
 use crate::shape::Shape;
-use crate::state::{self, Definitions, probes};
-use crate::yaml::{self, Node, Result, Value};
-use crate::{Case, Plan, Precondition, Step, Target};
+use crate::state::{self, Definitions};
+use crate::yaml::{self, Value};
 
 const PLAN: [&str; 10] = [
     "id",
@@ -55,23 +58,25 @@ impl Plan {
         if cases[0].continues {
             return Err(source.error_on_line(cases[0].line, "the first case has none to continue; remove `continues`"));
         }
-        let (mut targets, mut preconditions, mut unchecked) = (Vec::new(), Vec::new(), Vec::new());
-        for node in fields.list("target_repositories", Ok)? {
-            let target = target(node)?;
-            if targets.contains(&target) {
-                return Err(node.error("this target is already listed; remove it"));
-            }
-            targets.push(target);
-        }
+        let targets = targets(fields.list("target_repositories", Ok)?)?;
+        let mut preconditions = Vec::new();
+        let mut unchecked = Vec::new();
         for node in fields.list("preconditions", Ok)? {
             match prose(node)? {
                 Some(text) => unchecked.push(Step { line: node.line, text }),
                 None => preconditions.extend(checkable(node)?),
             }
         }
-        let (id, title) = (fields.text("id")?, fields.text("title")?);
-        let (scaffold, cleanup) = (fields.list("scaffold", step)?, fields.list("cleanup", step)?);
-        Ok(Self { id, title, targets, scaffold, preconditions, unchecked, cases, cleanup })
+        Ok(Self {
+            id: fields.text("id")?,
+            title: fields.text("title")?,
+            targets,
+            scaffold: fields.list("scaffold", step)?,
+            preconditions,
+            unchecked,
+            cases,
+            cleanup: fields.list("cleanup", step)?,
+        })
     }
 }
 
@@ -80,6 +85,18 @@ fn step(node: Node) -> Result<Step> {
         "" => Err(node.error(format!("`{}` has an empty command; write one, or remove it", node.key))),
         text => Ok(Step { line: node.line, text: text.into() }),
     }
+}
+
+fn targets(nodes: Vec<Node>) -> Result<Vec<Target>> {
+    let mut targets = Vec::new();
+    for node in nodes {
+        let target = target(node)?;
+        if targets.contains(&target) {
+            return Err(node.error("this target is already listed; remove it"));
+        }
+        targets.push(target);
+    }
+    Ok(targets)
 }
 
 fn target(node: Node) -> Result<Target> {
@@ -148,8 +165,8 @@ fn case(node: Node, definitions: &Definitions) -> Result<Case> {
     if case.checks.iter().all(|check| !matches!(check.subject, Subject::ExitCode)) {
         // A case always checks something, and a command that never started meets no expectation.
         let rule = if case.checks.is_empty() { Rule::Equals("0".into()) } else { Rule::Started };
-        let (line, label) = (case.command.line, "exit_code".into());
-        case.checks.insert(0, Check { line, label, subject: Subject::ExitCode, rule });
+        case.checks
+            .insert(0, Check { line: case.command.line, label: "exit_code".into(), subject: Subject::ExitCode, rule });
     }
     Ok(case)
 }
@@ -162,18 +179,22 @@ fn skip(node: Node) -> Result<Option<String>> {
 }
 
 fn expectation(node: Node, definitions: &Definitions, case: &mut Case) -> Result<()> {
-    let (subject, how) = match node.key.split_once('_') {
-        Some(("stdout", how)) => (Subject::Stdout, how),
-        Some(("stderr", how)) => (Subject::Stderr, how),
-        Some(("git", _)) => return state::add(node, definitions, case),
-        Some(_) => {
+    match node.key {
+        "exit_code" => {
             let code = node.parse::<u8>("a whole number from 0 to 255")?.to_string();
             case.checks.insert(0, Check::new(node, "", Subject::ExitCode, Rule::Equals(code)));
-            return Ok(());
         }
-        None => return node.entries()?.into_iter().try_for_each(|entry| state::add(entry, definitions, case)),
-    };
-    let rules = if how == "json" { vec![Rule::Json(Shape::read(node)?)] } else { state::text_rules(how, node)? };
-    case.checks.extend(rules.into_iter().map(|rule| Check::new(node, "", subject.clone(), rule)));
+        "state" => node.entries()?.into_iter().try_for_each(|entry| state::add(entry, definitions, case))?,
+        "git_log_order" | "git_log_contains" => state::add(node, definitions, case)?,
+        _ => case.checks.extend(output_checks(node)?),
+    }
     Ok(())
+}
+
+/// For a key that starts with `stdout_` or `stderr_`.
+fn output_checks(node: Node) -> Result<Vec<Check>> {
+    let (stream, how) = node.key.split_once('_').unwrap_or_default();
+    let subject = if stream == "stdout" { Subject::Stdout } else { Subject::Stderr };
+    let rules = if how == "json" { vec![Rule::Json(Shape::read(node)?)] } else { text_rules(how, node)? };
+    Ok(rules.into_iter().map(|rule| Check::new(node, "", subject.clone(), rule)).collect())
 }

@@ -1,9 +1,11 @@
 //! The shape of a JSON document: which fields it has, and the type of each.
 
-use gate_config::did_you_mean;
+use gate_config::suggestion;
 use serde_json::Value as Json;
 
-use crate::yaml::{Node, Result, Value};
+use crate::diff::Mismatch;
+use crate::node::{Node, Result};
+use crate::yaml::Value;
 
 const TYPES: [&str; 8] = ["integer", "number", "string", "boolean", "array", "object", "null", "any"];
 
@@ -32,10 +34,7 @@ impl Shape {
             Value::Text(_) | Value::Bare => {
                 let name = node.text()?;
                 TYPES.into_iter().find(|known| *known == name).map(Self::Type).ok_or_else(|| {
-                    let fix = did_you_mean(&name, TYPES).map_or_else(
-                        || format!("the types are {}", TYPES.join(", ")),
-                        |name| format!("did you mean `{name}`?"),
-                    );
+                    let fix = suggestion(&name, TYPES).unwrap_or_else(|| format!("the types are {}", TYPES.join(", ")));
                     node.error(format!("`{name}` is not a JSON type; {fix}"))
                 })
             }
@@ -43,15 +42,15 @@ impl Shape {
     }
 
     /// The error has a line for each place that differs: as expected, and as found.
-    pub fn compare(&self, text: &str) -> std::result::Result<(), (String, String)> {
+    pub fn compare(&self, text: &str) -> std::result::Result<(), Mismatch> {
         let document = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| ("one JSON document".into(), format!("no JSON ({error})\n{text}")))?;
-        let mut differences = (String::new(), String::new());
+            .map_err(|error| Mismatch::new("one JSON document", format!("no JSON ({error})\n{text}")))?;
+        let mut differences = Mismatch::default();
         self.walk(Some(&document), "$", &mut differences);
-        if differences.0.is_empty() { Ok(()) } else { Err(differences) }
+        if differences.wanted.is_empty() { Ok(()) } else { Err(differences) }
     }
 
-    fn walk(&self, value: Option<&Json>, path: &str, differences: &mut (String, String)) {
+    fn walk(&self, value: Option<&Json>, path: &str, differences: &mut Mismatch) {
         let wanted = match (self, value) {
             (Self::Object(fields), Some(Json::Object(object))) => {
                 for (name, shape) in fields {
@@ -71,8 +70,8 @@ impl Shape {
         };
         let found = value.map_or("missing", type_of);
         if !(wanted == found || (wanted, found) == ("number", "integer") || (wanted == "any" && value.is_some())) {
-            differences.0 += &format!("{path}: {wanted}\n");
-            differences.1 += &format!("{path}: {found}\n");
+            differences.wanted += &format!("{path}: {wanted}\n");
+            differences.found += &format!("{path}: {found}\n");
         }
     }
 }

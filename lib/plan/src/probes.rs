@@ -1,0 +1,29 @@
+//! The shell commands behind the built-in state keys and preconditions.
+
+pub const BRANCH: &str = "git branch --show-current";
+pub const STATUS: &str = "git status --porcelain --untracked-files=normal";
+pub const BRANCHES: &str = "git for-each-ref --format='%(refname:lstrip=2)' refs/heads";
+pub const TAGS: &str = "git for-each-ref --format='%(refname:lstrip=2)' refs/tags";
+pub const LOG: &str = "git log --format=%B";
+
+/// Prints what is at a path, if anything is.
+pub fn kind(path: &str) -> String {
+    format!(
+        "p={}; if [ -d \"$p\" ]; then echo a folder; elif [ -f \"$p\" ] && [ -x \"$p\" ]; then echo a program; \
+         elif [ -e \"$p\" ]; then echo a file; elif [ -L \"$p\" ]; then echo a broken link; fi",
+        quoted(path)
+    )
+}
+
+pub fn contents(path: &str) -> String {
+    format!("cat -- {}", quoted(path))
+}
+
+pub fn program(name: &str) -> String {
+    format!("type -P -- {} || true", quoted(name))
+}
+
+fn quoted(path: &str) -> String {
+    let (home, rest) = path.strip_prefix("~/").map_or(("", path), |rest| ("\"$HOME\"/", rest));
+    format!("{home}'{}'", rest.replace('\'', r"'\''"))
+}
