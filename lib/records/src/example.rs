@@ -8,11 +8,10 @@ use gate_config::record::Format;
 use serde_json::Value;
 
 use crate::problems::{Fault, FileProblems, Problems};
-use crate::{Kind, Subject, parse, read, show};
+use crate::{Kind, Subject, ini, parse, read, show};
 
 const MARKERS: [&str; 4] = ["example", "sample", "template", "dist"];
 const CONFIG_EXTENSIONS: [&str; 8] = ["conf", "config", "cfg", "cnf", "ini", "env", "properties", "tfvars"];
-const MOST_KEYS: usize = 100_000;
 
 pub struct Example {
     name: String,
@@ -28,7 +27,8 @@ pub fn check_tracked(subject: &Subject, problems: &mut Problems) {
     let copies = subject.config.into_iter().flat_map(|config| &config.tree.copy);
     let pairs: BTreeSet<_> = beside.chain(copies.map(|(real, example)| (real.0.clone(), &example.0))).collect();
     for (real, example) in pairs {
-        let (format, real) = (parse::format_of(&real), subject.project.join(real));
+        let format = parse::format_of(&real);
+        let real = subject.project.join(real);
         // `.env` is also a usual name for a virtual environment.
         if read::is_absent(&real) || real.is_dir() {
             continue;
@@ -73,13 +73,12 @@ impl Example {
         let path = project.join(name);
         let format = if format == Format::Text { parse::format_of(name) } else { format };
         let (text, documents) = read_config(&path, format).map_err(|fault| problems.of(&path).fault(fault)).ok()?;
-        let comments = text.lines().filter_map(|line| line.trim_start().strip_prefix(['#', ';']));
-        let optional = comments.filter_map(|line| {
-            let line = line.trim_start_matches(['#', ' ', '\t']);
-            section(line).or_else(|| Some(assignment(line)?.0))?.rsplit('.').next().map(str::to_owned)
-        });
-        let (keys, optional) = (line_keys(&text), optional.take(MOST_KEYS).collect());
-        Some(Self { name: show::path(name), document: documents.into_iter().next(), keys, optional })
+        Some(Self {
+            name: show::path(name),
+            document: documents.into_iter().next(),
+            keys: ini::keys(&text),
+            optional: ini::commented_out(&text),
+        })
     }
 
     pub fn compare(&self, text: &str, documents: &[Value], problems: &mut FileProblems) {
@@ -87,10 +86,10 @@ impl Example {
             let nothing = Value::Object(serde_json::Map::new());
             return self.compare_values(example, documents.first().unwrap_or(&nothing), &mut Vec::new(), problems);
         }
-        let keys = line_keys(text);
+        let keys = ini::keys(text);
         self.keys.difference(&keys).for_each(|key| self.missing(&show::key(key), problems));
         let extra = keys.difference(&self.keys);
-        let extra = extra.filter(|key| !self.optional.contains(key.rsplit('.').next().unwrap_or(key)));
+        let extra = extra.filter(|key| !self.optional.contains(ini::last_name(key)));
         extra.for_each(|key| self.extra(&show::key(key), problems));
     }
 
@@ -125,43 +124,4 @@ impl Example {
     fn extra(&self, key: &str, problems: &mut FileProblems) {
         problems.add(Kind::Example, format!("has the extra key {key}, which {} lacks", self.name));
     }
-}
-
-/// The keys of a `.env`, INI or properties file, as `section.key`. Lines inside a value are skipped,
-/// or a piece of a secret would be printed as a key.
-fn line_keys(text: &str) -> BTreeSet<String> {
-    let (mut keys, mut prefix) = (BTreeSet::new(), String::new());
-    let mut lines = text.lines().map(str::trim);
-    while let Some(line) = lines.next().filter(|_| keys.len() < MOST_KEYS) {
-        if let Some(name) = section(line) {
-            prefix = format!("{}.", name.chars().take(200).collect::<String>());
-        } else if let Some((key, value)) = assignment(line) {
-            keys.insert(format!("{prefix}{key}"));
-            let open_quote =
-                value.chars().next().filter(|first| "\"'".contains(*first) && !value[1..].contains(*first));
-            if let Some(quote) = open_quote {
-                lines.find(|line| line.contains(quote));
-            } else if value.starts_with("-----BEGIN") && !value.contains("-----END") {
-                lines.find(|line| line.contains("-----END"));
-            } else if value.ends_with('\\') {
-                lines.find(|line| !line.ends_with('\\'));
-            }
-        }
-    }
-    keys
-}
-
-pub fn section(line: &str) -> Option<&str> {
-    Some(line.strip_prefix('[')?.split_once(']')?.0.trim())
-}
-
-/// `KEY=value`, `export KEY=value` or `key: value`.
-fn assignment(line: &str) -> Option<(&str, &str)> {
-    let line = line.strip_prefix("export ").unwrap_or(line);
-    let (key, rest) = line.split_at(line.find(['=', ':'])?);
-    let key = key.trim().trim_matches('"');
-    let plain = !key.is_empty() && key.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter));
-    // `user:password` and a line of base64 with its padding are values.
-    let separated = rest == ":" || rest.starts_with(": ") || (rest.starts_with('=') && rest != "==");
-    (plain && separated).then(|| (key, rest[1..].trim()))
 }

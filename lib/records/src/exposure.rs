@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-use crate::{Exposure, Subject, example, read, secrets, show};
+use crate::{Exposure, Subject, ini, read, secrets, show};
 
 // In these lists a place is `/absolute`, `~/under-home`, `$VARIABLE` or `$VARIABLE/under-it`.
 const FILES: &str = "~/.aws/credentials ~/.aws/config ~/.aws/sso/cache ~/.aws/login/cache ~/.aws/cli/cache \
@@ -100,7 +100,7 @@ fn aws_profiles(subject: &Subject, unknown: &mut Vec<String>) -> Vec<String> {
         for path in places(list, subject).into_iter().filter(|path| !read::is_absent(path)) {
             match read::file(&path) {
                 Ok(file) => {
-                    let sections = file.text.lines().filter_map(|line| example::section(line.trim()));
+                    let sections = file.text.lines().filter_map(|line| ini::section(line.trim()));
                     let names =
                         sections.filter_map(|name| name.strip_prefix(prefix).or((name == "default").then_some(name)));
                     profiles.extend(names.take(MOST).map(|name| show::text(name.trim())));

@@ -2,12 +2,9 @@
 //! removed.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-
-use crate::{GateState, PastRun, show};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Health {
@@ -133,31 +130,4 @@ pub struct Run {
     pub tests: usize,
     pub leaks: Vec<String>,
     pub flaky: Vec<String>,
-}
-
-impl From<GateState> for State {
-    fn from(state: GateState) -> Self {
-        Self {
-            cache: show::path(&state.cache),
-            cache_bytes: state.cache_bytes,
-            abandoned: state.abandoned.iter().map(|path| show::path(path)).collect(),
-            runs: state.runs.into_iter().map(Run::from).collect(),
-        }
-    }
-}
-
-impl From<PastRun> for Run {
-    fn from(run: PastRun) -> Self {
-        // The formatter panics outside the years 1970 to 9999, and the time comes from a cache file.
-        let finished = run.finished.clamp(UNIX_EPOCH, UNIX_EPOCH + Duration::from_secs(253_402_300_799));
-        // A leak is a command line or an address, and either can carry a secret.
-        let shown = |texts: &[String]| texts.iter().map(|text| show::text(text)).collect();
-        Self {
-            finished: humantime::format_rfc3339_seconds(finished).to_string(),
-            verdict: run.verdict,
-            tests: run.tests,
-            leaks: shown(&run.leaks),
-            flaky: shown(&run.flaky),
-        }
-    }
 }

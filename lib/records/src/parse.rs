@@ -4,11 +4,11 @@
 use std::path::Path;
 
 use gate_config::record::Format;
+use gate_text::yaml::{Limits, Refusal};
+use gate_text::{Text, line_at};
 use serde_json::Value;
-use serde_saphyr::budget::BudgetBreach;
 
 use crate::problems::Fault;
-use crate::read::Text;
 use crate::{Kind, show};
 
 const DEEPEST: usize = 64;
@@ -30,13 +30,13 @@ pub fn format_of(path: &Path) -> Format {
 /// A whole file's documents: one, or any number in YAML. Formats read line by line have none.
 pub fn documents(file: &Text, format: Format) -> Result<Vec<Value>, Fault> {
     let text = file.text.as_str();
+    if let Some(line) = file.damaged_line
+        && format != Format::Text
+    {
+        return Err(Fault::new(Kind::Malformed, format!("is cut short or is not UTF-8 at line {line}")));
+    }
     match format {
-        Format::Text => Ok(Vec::new()),
-        _ if file.damaged => {
-            let line = line_at(text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(text.len()));
-            Err(Fault::new(Kind::Malformed, format!("is cut short or is not UTF-8 at line {line}")))
-        }
-        Format::Jsonl => Ok(Vec::new()),
+        Format::Text | Format::Jsonl => Ok(Vec::new()),
         Format::Json => json(text).map(|value| vec![value]),
         _ if text.len() > LARGEST_TOML_OR_YAML => {
             let message = format!("is larger than the limit of {} MiB for TOML and YAML", LARGEST_TOML_OR_YAML >> 20);
@@ -45,10 +45,6 @@ pub fn documents(file: &Text, format: Format) -> Result<Vec<Value>, Fault> {
         Format::Toml => toml(text).map(|value| vec![value]),
         Format::Yaml => yaml(text),
     }
-}
-
-pub fn line_at(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
 fn too_deep() -> Fault {
@@ -69,7 +65,9 @@ pub fn json(text: &str) -> Result<Value, Fault> {
 
 /// Applies the limits before parsing, since a value in memory can be a hundred times its text.
 fn measure_json(text: &str) -> Result<(), Fault> {
-    let (mut depth, mut values, mut in_string) = (0usize, 0, false);
+    let mut depth: usize = 0;
+    let mut values = 0;
+    let mut in_string = false;
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
@@ -77,7 +75,10 @@ fn measure_json(text: &str) -> Result<(), Fault> {
             b'\\' => _ = bytes.next(),
             _ if in_string => {}
             b'[' | b'{' if depth == DEEPEST => return Err(too_deep()),
-            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b'[' | b'{' => {
+                depth += 1;
+                values += 1;
+            }
             b']' | b'}' => depth = depth.saturating_sub(1),
             b',' => values += 1,
             _ => {}
@@ -124,36 +125,17 @@ fn from_toml(value: toml::Value, depth: usize) -> Result<Value, Fault> {
 }
 
 fn yaml(text: &str) -> Result<Vec<Value>, Fault> {
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: DEEPEST,
-            max_nodes: MOST_VALUES,
-            max_total_scalar_bytes: 16 * LARGEST_TOML_OR_YAML,
-            // Many uses of one anchor are ordinary. The limits above are what stop a bomb.
-            enforce_alias_anchor_ratio: false,
-        },
-        strict_booleans: true,
-        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
-        with_snippet: false,
-    };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| yaml_fault(&error))
+    let limits = Limits { depth: DEEPEST, values: MOST_VALUES, text_bytes: 16 * LARGEST_TOML_OR_YAML };
+    serde_saphyr::from_multiple_with_options(text, limits.options()).map_err(|error| yaml_fault(&error))
 }
 
 fn yaml_fault(error: &serde_saphyr::Error) -> Fault {
-    use serde_saphyr::Error;
-
     let place = error.location().map(|at| format!(", at line {}, column {}", at.line(), at.column()));
     let malformed = |what| Fault::new(Kind::Malformed, format!("{what}{}", place.unwrap_or_default()));
-    match error.original_error() {
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
-        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => too_deep(),
-        Error::Budget { .. }
-        | Error::AliasReplayLimitExceeded { .. }
-        | Error::AliasExpansionLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => {
-            Fault::new(Kind::Limit, "has more values, aliases or documents than the limit")
-        }
-        Error::DuplicateMappingKey { .. } => malformed("is not valid YAML: a key is repeated"),
-        _ => malformed("is not valid YAML"),
+    match Refusal::of(error) {
+        Refusal::TooDeep => too_deep(),
+        Refusal::TooLarge => Fault::new(Kind::Limit, "has more values, aliases or documents than the limit"),
+        Refusal::RepeatedKey => malformed("is not valid YAML: a key is repeated"),
+        Refusal::SeveralDocuments | Refusal::Invalid => malformed("is not valid YAML"),
     }
 }

@@ -5,19 +5,13 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
+use gate_text::Text;
 use nix::libc;
 
 use crate::Kind;
 use crate::problems::Fault;
 
 const LARGEST_FILE: u64 = 16 << 20;
-
-/// A file's text, with `\n` line ends and no byte order mark.
-pub struct Text {
-    pub text: String,
-    /// Bytes that belong to no character were replaced.
-    pub damaged: bool,
-}
 
 /// Whether an error only says that nothing is at the path.
 pub fn is_absence(error: &io::Error) -> bool {
@@ -67,30 +61,5 @@ pub fn contents(path: &Path, metadata: &Metadata) -> Result<Text, Fault> {
     if file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
         return Err(huge());
     }
-    Ok(decode(bytes))
-}
-
-fn decode(bytes: Vec<u8>) -> Text {
-    let Text { mut text, damaged } = match bytes.as_slice() {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => match String::from_utf8(bytes) {
-            Ok(text) => Text { text, damaged: false },
-            Err(error) => Text { text: String::from_utf8_lossy(error.as_bytes()).into_owned(), damaged: true },
-        },
-    };
-    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n");
-    }
-    Text { text, damaged }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Text {
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-    match String::from_utf16(&units) {
-        Ok(text) => Text { text, damaged: !odd.is_empty() },
-        Err(_) => Text { text: String::from_utf16_lossy(&units), damaged: true },
-    }
+    Ok(Text::decode(&bytes))
 }

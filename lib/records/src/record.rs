@@ -6,13 +6,13 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use gate_config::record::Format;
+use gate_text::{Text, line_at};
 use serde_json::Value;
 
 use crate::find::Search;
 use crate::problems::{Fault, FileProblems, Problems};
-use crate::read::Text;
 use crate::rules::Rule;
-use crate::{Kind, RuleSummary, Subject, age, parse, read, secrets, shape, show};
+use crate::{Kind, RuleSummary, Subject, age, parse, read, scan, shape, show};
 
 pub fn check_all(rule: &Rule, subject: &Subject, problems: &mut Problems) -> RuleSummary {
     let files = rule.written.files.0.as_str();
@@ -74,11 +74,11 @@ impl Record<'_> {
 
     fn check_text(&mut self, file: &Text, format: Format) {
         let text = file.text.as_str();
-        if text.trim().is_empty() && !file.damaged {
+        if text.trim().is_empty() && file.damaged_line.is_none() {
             return self.empty();
         }
         if let Some(offset) = text.find('\0') {
-            let line = parse::line_at(text, offset);
+            let line = line_at(text, offset);
             let message = format!("has NUL bytes at line {line}: it was cut short by a crash, or is not UTF-8 text");
             self.problems.add(Kind::Malformed, message);
             return self.scan_lines(text);
@@ -137,7 +137,7 @@ impl Record<'_> {
             self.newest = self.newest.max(shape::newest_time(document, field, &written.require, &mut self.problems));
         }
         if written.secrets {
-            secrets::scan_document(document, &mut self.problems);
+            scan::document(document, &mut self.problems);
         }
     }
 
@@ -148,7 +148,7 @@ impl Record<'_> {
 
     fn scan(&mut self, line: &str) {
         if self.rule.written.secrets {
-            secrets::scan_line(line, &mut self.problems);
+            scan::line(line, &mut self.problems);
         }
     }
 

@@ -28,13 +28,15 @@ pub fn gather(subject: &Subject, problems: &mut Problems) -> Vec<Rule> {
     };
     let source = Source { name: "builtin.toml".into(), text: include_str!("builtin.toml").into() };
     let builtin = Config::parse(source).expect("the built-in rules are valid").record;
-    let builtin = builtin.iter().filter(|rule| subject.home.is_some() && own.iter().all(|own| own.files != rule.files));
-    let all = own.iter().map(|rule| (rule, false)).chain(builtin.map(|rule| (rule, true)));
-    all.map(|(rule, builtin)| load(rule, builtin, subject.project, problems)).collect()
+    let mut rules: Vec<Rule> = own.iter().map(|rule| load(rule, subject.project, problems)).collect();
+    for rule in builtin.iter().filter(|rule| subject.home.is_some() && own.iter().all(|own| own.files != rule.files)) {
+        rules.push(Rule { builtin: true, ..load(rule, subject.project, problems) });
+    }
+    rules
 }
 
 /// A schema or example that can't be used is a problem, and the rest of its rule still applies.
-fn load(written: &RecordRule, builtin: bool, project: &Path, problems: &mut Problems) -> Rule {
+fn load(written: &RecordRule, project: &Path, problems: &mut Problems) -> Rule {
     let schema = written.schema.as_ref().map(|path| project.join(&path.0)).and_then(|path| {
         Schema::load(&path).map_err(|why| problems.add(&path, Kind::Config, format!("is no usable schema: {why}"))).ok()
     });
@@ -42,7 +44,7 @@ fn load(written: &RecordRule, builtin: bool, project: &Path, problems: &mut Prob
         let format = written.format.unwrap_or_else(|| parse::format_of(Path::new(&written.files.0)));
         Example::load(project, &path.0, format, problems)
     });
-    Rule { written: written.clone(), builtin, schema, example }
+    Rule { written: written.clone(), builtin: false, schema, example }
 }
 
 /// The error shows its line and may quote a value, and either can hold a secret from `[env]`.

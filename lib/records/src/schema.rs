@@ -22,7 +22,8 @@ impl Schema {
     pub fn load(path: &Path) -> Result<Self, String> {
         let path = std::path::absolute(path).map_err(|error| error.to_string())?;
         let url = Url::from_file_path(path).map_err(|()| "its path is not absolute")?;
-        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+        let mut schemas = Schemas::new();
+        let mut compiler = Compiler::new();
         compiler.use_loader(Box::new(LocalFiles));
         compiler.enable_format_assertions();
         let index = compiler.compile(url.as_str(), &mut schemas).map_err(|error| match error {

@@ -1,14 +1,9 @@
 //! Recognises a secret by its key's name or by its look. A check that cries wolf gets turned off, so
 //! there is no guessing by entropy: records are full of hashes and ids.
 
-use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
-use serde_json::Value;
-
-use crate::problems::FileProblems;
-use crate::{Kind, show};
+use regex::{Match, Regex};
 
 pub const HIDDEN: &str = "[hidden]";
 
@@ -67,7 +62,7 @@ pub fn is_secret_name(name: &str) -> bool {
 }
 
 /// Whether a value under a secret's name is the secret, and not a blank, a mask or a reference.
-fn is_real(value: &str) -> bool {
+pub fn is_real(value: &str) -> bool {
     let value = value.trim();
     let lower = value.to_ascii_lowercase();
     let all = |allowed: fn(char) -> bool| value.chars().all(allowed);
@@ -83,32 +78,44 @@ fn is_real(value: &str) -> bool {
 }
 
 /// A bare number under `token` is a count, but under `password` it is a PIN.
-fn is_count(name: &str) -> bool {
+pub fn is_count(name: &str) -> bool {
     !name.to_ascii_lowercase().contains("pass")
 }
 
 pub fn look(text: &str) -> Option<&'static str> {
     // Asking for groups is slow, and most text has no match.
-    let groups = LOOK.is_match(text).then(|| LOOK.captures(text))??;
+    if !LOOK.is_match(text) {
+        return None;
+    }
+    let groups = LOOK.captures(text)?;
     LOOKS.iter().zip(groups.iter().skip(1)).find_map(|((what, _), group)| group.map(|_| *what))
 }
 
-/// Each `NAME=value`, `"name": "value"` and `--name value` in free text that gives away a secret.
-fn assignments(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
-    NAME_END.find_iter(text).filter_map(move |found| {
-        let word = found.as_str().trim_end_matches(|letter: char| !letter.is_ascii_alphabetic());
-        let separator = &found.as_str()[word.len()..];
-        let before = text[..found.start()].bytes().rev().take(LONGEST_NAME);
+/// A `NAME=value`, `"name": "value"` or `--name value` in free text.
+pub struct Assignment<'a> {
+    pub name: &'a str,
+    separator: &'a str,
+    value: &'a str,
+    value_start: usize,
+    quoted: bool,
+    /// The text on either side.
+    before: &'a str,
+    after: &'a str,
+}
+
+impl<'a> Assignment<'a> {
+    /// Reads the name and the value around a match of `NAME_END`. None unless the name is a secret's.
+    fn around(name_end: Match<'a>, text: &'a str) -> Option<Self> {
+        let word = name_end.as_str().trim_end_matches(|letter: char| !letter.is_ascii_alphabetic());
+        let earlier = text[..name_end.start()].bytes().rev().take(LONGEST_NAME);
         let name_start =
-            found.start() - before.take_while(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte)).count();
-        let name = &text[name_start..found.start() + word.len()];
-        let marked = separator.contains(['=', ':']) || name.starts_with("--");
-        // In an ARN, `:secret:` is followed by the secret's name.
-        let in_arn = separator == ":" && text[..name_start].ends_with(':');
-        if in_arn || !(marked || name.contains('_')) || !is_secret_name(name) {
+            name_end.start() - earlier.take_while(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte)).count();
+        let name = &text[name_start..name_end.start() + word.len()];
+        if !is_secret_name(name) {
             return None;
         }
-        let rest = &text[found.end()..];
+
+        let rest = &text[name_end.end()..];
         let rest = rest.strip_prefix("Basic ").or_else(|| rest.strip_prefix("Bearer ")).unwrap_or(rest);
         let opening = ["\\\"", "\"", "'"].into_iter().find(|quote| rest.starts_with(quote));
         let rest = &rest[opening.map_or(0, str::len)..];
@@ -117,83 +124,54 @@ fn assignments(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
             None => letter.is_whitespace() || "\"'&;,".contains(letter),
         };
         let length = rest.chars().take(LONGEST_VALUE).take_while(|letter| !ends(*letter)).map(char::len_utf8).sum();
-        let value = rest[..length].trim_end_matches('\\');
-        // In "bad token: connection refused", the next word is prose.
-        let alone = text[..name_start].trim_end().is_empty() && rest[length..].trim_start().is_empty();
-        let wordy = value.trim_end_matches(['.', ':', ')']).chars().all(char::is_alphabetic);
-        let prose = match marked {
-            true => opening.is_none() && separator.contains(':') && wordy && !alone,
-            false => wordy || value.len() < 16,
-        };
-        let syntax = opening.is_none() && (value.starts_with(['{', '=', ':']) || value.starts_with("--"));
-        let count = opening.is_none() && value.trim_end_matches('}').parse::<u32>().is_ok() && is_count(name);
-        let start = text.len() - rest.len();
-        (is_real(value) && !prose && !syntax && !count).then_some((name, start..start + value.len()))
-    })
+        Some(Self {
+            name,
+            separator: &name_end.as_str()[word.len()..],
+            value: rest[..length].trim_end_matches('\\'),
+            value_start: text.len() - rest.len(),
+            quoted: opening.is_some(),
+            before: &text[..name_start],
+            after: &rest[length..],
+        })
+    }
+
+    fn gives_away_a_secret(&self) -> bool {
+        let value = self.value;
+        // In an ARN, `:secret:` is followed by the secret's name.
+        let in_arn = self.separator == ":" && self.before.ends_with(':');
+        let syntax = !self.quoted && (value.starts_with(['{', '=', ':']) || value.starts_with("--"));
+        let count = !self.quoted && value.trim_end_matches('}').parse::<u32>().is_ok() && is_count(self.name);
+        !in_arn && !syntax && !count && !self.is_prose() && is_real(value)
+    }
+
+    /// As in "bad token: connection refused".
+    fn is_prose(&self) -> bool {
+        let wordy = self.value.trim_end_matches(['.', ':', ')']).chars().all(char::is_alphabetic);
+        if self.separator.contains(['=', ':']) || self.name.starts_with("--") {
+            let alone = self.before.trim_end().is_empty() && self.after.trim_start().is_empty();
+            !self.quoted && self.separator.contains(':') && wordy && !alone
+        } else {
+            !self.name.contains('_') || wordy || self.value.len() < 16
+        }
+    }
+}
+
+/// Those that give away a secret.
+pub fn assignments(text: &str) -> impl Iterator<Item = Assignment<'_>> {
+    let named = NAME_END.find_iter(text).filter_map(move |name_end| Assignment::around(name_end, text));
+    named.filter(Assignment::gives_away_a_secret)
 }
 
 /// The text, with whatever seems to be a secret replaced.
 pub fn hide(text: &str) -> String {
     let text = LOOK.replace_all(text, HIDDEN);
-    let (mut shown, mut done) = (String::new(), 0);
-    for (_, value) in assignments(&text) {
-        if value.start >= done {
-            shown.extend([&text[done..value.start], HIDDEN]);
+    let mut shown = String::new();
+    let mut done = 0;
+    for Assignment { value, value_start, .. } in assignments(&text) {
+        if value_start >= done {
+            shown.extend([&text[done..value_start], HIDDEN]);
         }
-        done = done.max(value.end);
+        done = done.max(value_start + value.len());
     }
     shown + &text[done..]
-}
-
-fn describe(text: &str) -> Option<String> {
-    let by_look = look(text).map(|what| format!("what looks like {what}"));
-    by_look.or_else(|| assignments(text).next().map(|(name, _)| format!("a value for {}", show::key(name))))
-}
-
-pub fn scan_line(line: &str, problems: &mut FileProblems) {
-    if let Some(what) = describe(line) {
-        problems.add(Kind::Secret, format!("holds {what}"));
-    }
-}
-
-pub fn scan_document(document: &Value, problems: &mut FileProblems) {
-    scan(document, "", &mut Vec::new(), problems);
-}
-
-/// `name` is what the value goes by: its key, the flag before it, or the `name` beside it.
-fn scan(value: &Value, name: &str, place: &mut Vec<String>, problems: &mut FileProblems) {
-    let by_name = || "a secret, going by its name".to_owned();
-    let mut descend = |step: String, name: &str, child: &Value| {
-        place.push(step);
-        scan(child, name, place, problems);
-        place.pop();
-    };
-    let found = match value {
-        Value::String(text) => describe(text).or_else(|| (is_secret_name(name) && is_real(text)).then(by_name)),
-        Value::Number(number) => {
-            (is_secret_name(name) && !is_count(name) && is_real(&number.to_string())).then(by_name)
-        }
-        Value::Array(items) => {
-            let mut flag = None;
-            for (index, item) in items.iter().enumerate() {
-                let is_flag = item.as_str().filter(|word| word.starts_with("--"));
-                descend(index.to_string(), flag.filter(|_| is_flag.is_none()).unwrap_or(name), item);
-                flag = is_flag.filter(|word| !word.contains('='));
-            }
-            None
-        }
-        Value::Object(members) => {
-            let label =
-                || ["name", "Name", "key", "Key", "ParameterKey"].iter().find_map(|key| members.get(*key)?.as_str());
-            for (key, child) in members {
-                let labelled = matches!(key.as_str(), "value" | "Value" | "ParameterValue").then(label).flatten();
-                descend(key.clone(), labelled.unwrap_or(key), child);
-            }
-            members.keys().find_map(|key| look(key)).map(|what| format!("a key that looks like {what}"))
-        }
-        Value::Null | Value::Bool(_) => None,
-    };
-    if let Some(what) = found {
-        problems.add(Kind::Secret, format!("{} holds {what}", show::pointer(place)));
-    }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use gate_text::count;
+
 use crate::Health;
 
 const MOST_PROBLEMS_OF_A_KIND: usize = 50;
@@ -35,7 +37,10 @@ impl Health {
             ("programs", &programs),
             ("sockets", &exposure.sockets),
         ] {
-            rows(out, label, names.iter().map(String::as_str).chain(names.is_empty().then_some("none")))?;
+            if names.is_empty() {
+                row(out, label, "none")?;
+            }
+            rows(out, label, names)?;
         }
         rows(out, "unknown", &exposure.unknown)
     }
@@ -70,7 +75,8 @@ impl Health {
             return writeln!(out, "\nNo problems.");
         }
         writeln!(out, "\nProblems")?;
-        let (mut shown, mut hidden) = (BTreeMap::new(), self.omitted.clone());
+        let mut shown = BTreeMap::new();
+        let mut hidden = self.omitted.clone();
         for problem in &self.problems {
             let shown = shown.entry(problem.kind).or_insert(0);
             if *shown < MOST_PROBLEMS_OF_A_KIND {
@@ -83,10 +89,6 @@ impl Health {
         hidden.iter().try_for_each(|(kind, more)| row(out, kind.as_str(), &format!("and {more} more")))?;
         writeln!(out, "\n{}.", count(self.problems.len() as u64 + self.omitted.values().sum::<u64>(), "problem"))
     }
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn first_few(names: &[String]) -> impl Iterator<Item = String> {
