@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use gate_text::count;
+use gate_text::{count, is_unprintable};
 
 use crate::Health;
 
@@ -110,7 +110,7 @@ fn row(out: &mut dyn Write, label: &str, value: &str) -> io::Result<()> {
 fn printable(text: &str) -> String {
     let mut shown = String::new();
     for letter in text.chars() {
-        if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if letter.is_control() || is_unprintable(letter) {
             shown.extend(letter.escape_default());
         } else {
             shown.push(letter);

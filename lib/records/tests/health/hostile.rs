@@ -80,6 +80,14 @@ fn control_bytes_in_names_stay_text() {
     assert!(table(&health).contains(r"a\u{1b}[2J\n.json: /\u{7} is a number"));
 }
 
+#[test]
+fn marks_that_reorder_a_row_are_spelt_out() {
+    let world = World::new();
+    world.write("a.json", r#"{"\u061c\u200e\u200f\u202e": 1}"#);
+    let health = world.expect("*.json", "require = { '/*' = 'null' }", &["a.json shape"]);
+    assert!(table(&health).contains(r"/\u{61c}\u{200e}\u{200f}\u{202e} is a number"));
+}
+
 // macOS refuses to make such a name.
 #[cfg(target_os = "linux")]
 #[test]
