@@ -8,7 +8,8 @@ use gate_report::{Call, Leak, Note, NoteKind};
 
 use crate::limits;
 use crate::log::{Calls, Leaks};
-use crate::question::{Mismatch, Question};
+use crate::mismatch::Mismatch;
+use crate::question::Question;
 use crate::rules::{Entry, Rule, Rules};
 use crate::web::handshakes::Handshakes;
 
@@ -93,7 +94,7 @@ impl Ledger {
         let target = question.target();
         let Some((index, reply)) = self.choose(question, &target) else {
             let rules = rules_of(&self.slots);
-            self.leaks.add(Q::LEAK, &target, 0, |leak| {
+            self.leaks.add(Q::LEAK, &target, |leak| {
                 leak.nearest = question.nearest(rules);
                 leak.rule = question.suggestion();
             });

@@ -3,18 +3,28 @@
 //! [`Rules`] are compiled once. Each test gets a [`Session`], which lives in the runner, out of the
 //! test's reach; the caller accepts connections and hands them over. A faked program is only the thin
 //! [`client::shim`], and a tripwire is a fake with no rules.
+//!
+//! Imports go one way, down this list:
+//!
+//! - `session` and `serve` talk with a test. `client` is the other end.
+//! - `ledger` picks the rule that answers a `question`, and keeps the counts and the `log`.
+//! - `compile` makes the `rules`.
+//! - `cli` and `web` hold no test's state: what a call or a request is, and what a rule matches and replies.
+//! - The rest are small parts that all of these share.
 
 mod cli;
 pub mod client;
+mod closing;
 mod compile;
-mod connection;
-mod control;
-mod dns;
+mod content;
 mod ledger;
 mod limits;
 mod log;
+mod mismatch;
+mod origin;
 mod question;
 mod rules;
+mod serve;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -22,9 +32,10 @@ mod text;
 mod web;
 mod wire;
 
-pub use compile::ReadFile;
 pub use ledger::Findings;
+pub use origin::ReadFile;
 pub use rules::Rules;
-pub use session::{Provider, Session};
+pub use serve::control::Provider;
+pub use session::Session;
 pub use web::authority::Authority;
 pub use web::host::WEB_ADDRESS;

@@ -34,26 +34,36 @@ impl Calls {
 
 #[derive(Default)]
 pub struct Leaks {
-    stored: Vec<(Leak, BTreeMap<u16, u64>)>,
+    stored: Vec<Counted>,
     unstored: HashSet<u64>,
     hasher: RandomState,
     more: u64,
 }
 
+struct Counted {
+    leak: Leak,
+    by_lane: BTreeMap<u16, u64>,
+}
+
 impl Leaks {
-    /// `describe` runs only for a leak that is new and stored. Repeats are counted for each `lane`
-    /// and the highest count stands, so that the A and AAAA queries of one lookup count once.
-    pub fn add(&mut self, kind: LeakKind, target: &str, lane: u16, describe: impl FnOnce(&mut Leak)) {
+    /// `describe` runs only for a leak that is new and stored.
+    pub fn add(&mut self, kind: LeakKind, target: &str, describe: impl FnOnce(&mut Leak)) {
+        self.add_in_lane(kind, target, 0, describe);
+    }
+
+    /// Repeats are counted for each lane and the highest count stands, so that the A and AAAA queries of one
+    /// lookup count once.
+    pub fn add_in_lane(&mut self, kind: LeakKind, target: &str, lane: u16, describe: impl FnOnce(&mut Leak)) {
         let target = crate::text::short(target);
-        if let Some((leak, lanes)) = self.stored.iter_mut().find(|(leak, _)| leak.kind == kind && leak.target == target)
-        {
-            let count = lanes.entry(lane).or_default();
+        let known = self.stored.iter_mut().find(|known| known.leak.kind == kind && known.leak.target == target);
+        if let Some(Counted { leak, by_lane }) = known {
+            let count = by_lane.entry(lane).or_default();
             *count += 1;
             leak.count = leak.count.max(*count);
         } else if self.stored.len() < limits::LEAKS {
             let mut leak = Leak::new(kind, target);
             describe(&mut leak);
-            self.stored.push((leak, BTreeMap::from([(lane, 1)])));
+            self.stored.push(Counted { leak, by_lane: BTreeMap::from([(lane, 1)]) });
         } else {
             let hash = self.hasher.hash_one((kind, target));
             self.more += u64::from(!self.unstored.contains(&hash));
@@ -65,6 +75,6 @@ impl Leaks {
 
     /// The stored leaks, and how many more there were.
     pub fn finish(self) -> (Vec<Leak>, u64) {
-        (self.stored.into_iter().map(|(leak, _)| leak).collect(), self.more)
+        (self.stored.into_iter().map(|counted| counted.leak).collect(), self.more)
     }
 }

@@ -7,8 +7,13 @@ use std::io::{self, ErrorKind, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::content::Content;
 use crate::limits;
-use crate::question::Content;
+
+/// How a call that no rule answers ends.
+pub const TRIPWIRE_EXIT: i32 = 97;
+/// What errors call the rules in a [`Command::Add`].
+pub const SOURCE_NAME: &str = "gate fake add";
 
 /// A client's first message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +75,7 @@ pub struct Output {
 
 impl Output {
     pub fn refusal() -> Self {
-        Self { stdout: Vec::new(), stderr: crate::text::REFUSAL.into(), exit: crate::client::TRIPWIRE_EXIT }
+        Self { stdout: Vec::new(), stderr: crate::text::REFUSAL.into(), exit: TRIPWIRE_EXIT }
     }
 
     pub fn error(exit: i32, message: &str) -> Self {

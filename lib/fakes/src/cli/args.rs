@@ -8,22 +8,10 @@ use std::collections::BTreeMap;
 use gate_config::Glob;
 use gate_config::fake::Flag;
 
-use super::aws;
+use super::flags::{Takes, is_flag, takes};
 use crate::wire::PathArg;
 
 pub type Flags = BTreeMap<String, Flag>;
-
-const TAKE_A_VALUE: &str = "--profile --region --output --query --endpoint-url --project --zone --location --format \
-    --filter --namespace --context --kubeconfig --subscription --resource-group --account --config --cluster --name \
-    --repo --title --body --message --description --label --selector --token --timeout";
-const TAKE_NONE: &str = "--debug --verbose --quiet --force --yes --dry-run --recursive --all --help";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Takes {
-    Value,
-    Nothing,
-    Unknown,
-}
 
 #[derive(Clone, Copy, Debug)]
 enum Role<'a> {
@@ -42,25 +30,22 @@ enum Role<'a> {
     End,
 }
 
+impl Role<'_> {
+    fn is_certain_word(self) -> bool {
+        matches!(self, Self::Word | Self::Follows { takes: Takes::Nothing, .. })
+    }
+}
+
 pub struct Args<'a> {
     pub texts: &'a [String],
     roles: Vec<Role<'a>>,
 }
 
-pub fn is_flag(text: &str) -> bool {
-    let name = text.split('=').next().unwrap_or_default();
-    let bare = name.strip_prefix("--").or(name.strip_prefix('-').filter(|bare| bare.parse::<f64>().is_err()));
-    bare.is_some_and(|bare| bare.starts_with(char::is_alphanumeric) && !bare.contains(char::is_whitespace))
-}
-
-pub fn listed(list: &str, flag: &str) -> bool {
-    list.split(' ').any(|listed| listed == flag)
-}
-
 impl<'a> Args<'a> {
     pub fn new(program: &str, texts: &'a [String]) -> Self {
         let mut roles: Vec<Role> = Vec::with_capacity(texts.len());
-        let (mut ended, mut words) = (false, 0);
+        let mut ended = false;
+        let mut words = 0;
         for text in texts {
             let role = match (text.as_str(), roles.last()) {
                 _ if ended => Role::Word,
@@ -75,7 +60,7 @@ impl<'a> Args<'a> {
                 _ => Role::Word,
             };
             ended |= matches!(role, Role::End);
-            words += usize::from(matches!(role, Role::Word | Role::Follows { takes: Takes::Nothing, .. }));
+            words += usize::from(role.is_certain_word());
             roles.push(role);
         }
         Self { texts, roles }
@@ -83,11 +68,10 @@ impl<'a> Args<'a> {
 
     fn is_word(&self, index: usize, flags: &Flags) -> bool {
         match self.roles[index] {
-            Role::Word | Role::Follows { takes: Takes::Nothing, .. } => true,
             Role::Follows { flag, takes: Takes::Unknown } => {
                 !matches!(flags.get(flag), Some(Flag::Value(glob)) if !glob.as_str().is_empty())
             }
-            _ => false,
+            role => role.is_certain_word(),
         }
     }
 
@@ -98,8 +82,7 @@ impl<'a> Args<'a> {
 
     /// The words that can't be a flag's value.
     pub fn certain_words(&self) -> impl Iterator<Item = &'a str> {
-        let certain = |role: &Role| matches!(role, Role::Word | Role::Follows { takes: Takes::Nothing, .. });
-        self.texts.iter().zip(&self.roles).filter(move |(_, role)| certain(role)).map(|(text, _)| text.as_str())
+        self.texts.iter().zip(&self.roles).filter(|(_, role)| role.is_certain_word()).map(|(text, _)| text.as_str())
     }
 
     pub fn flag_names(&self) -> impl Iterator<Item = &'a str> {
@@ -162,17 +145,5 @@ impl<'a> Args<'a> {
             _ => PathArg { index, skip: 0 },
         });
         starts.filter_map(|start| Some(self.past_scheme(start)).filter(|path| *path != start)).collect()
-    }
-}
-
-fn takes(program: &str, flag: &str, words_before: usize) -> Takes {
-    if flag.starts_with("--no-") || listed(TAKE_NONE, flag) {
-        Takes::Nothing
-    } else if listed(TAKE_A_VALUE, flag) {
-        Takes::Value
-    } else if program == "aws" {
-        aws::takes(flag, words_before)
-    } else {
-        Takes::Unknown
     }
 }

@@ -1,25 +1,9 @@
-//! What fakes know of the AWS CLI: which flags take a value, and how it words a service's error.
+//! How the AWS CLI words a service's error, which code under test reads to tell one error from another.
 
-use super::args::{Args, Takes, listed};
+use super::args::Args;
 
 /// The exit code of version 2 for an error from a service.
 pub const SERVICE_ERROR: u8 = 254;
-
-const GLOBAL_VALUES: &str = "--color --ca-bundle --cli-read-timeout --cli-connect-timeout --cli-binary-format \
-    --cli-error-format";
-/// The global ones, and those of `aws s3`, whose paths are words that may follow a flag.
-const SWITCHES: &str = "--cli-auto-prompt --dryrun --delete --only-show-errors --follow-symlinks --human-readable \
-    --summarize --exact-timestamps --size-only --ignore-glacier-warnings --force-glacier-transfer";
-
-pub fn takes(flag: &str, words_before: usize) -> Takes {
-    if listed(SWITCHES, flag) {
-        Takes::Nothing
-    } else if words_before >= 2 || listed(GLOBAL_VALUES, flag) {
-        Takes::Value
-    } else {
-        Takes::Unknown
-    }
-}
 
 pub fn error_text(code: &str, message: &str, args: &Args) -> String {
     format!("\nAn error occurred ({code}) when calling the {} operation: {message}\n", operation(args))

@@ -1,23 +1,7 @@
-//! One call to a faked program: how it is logged, and what to tell the author when no rule answers it.
-
-use std::sync::Arc;
-
-use gate_config::Name;
-use gate_config::fake::Flag;
-use gate_report::{Call, LeakKind};
+//! One call to a faked program.
 
 use super::args::Args;
-use super::rule::{CliReply, CliRule};
-use crate::client::TRIPWIRE_EXIT;
-use crate::limits;
-use crate::question::{Mismatch, Question};
-use crate::rules::Rule;
-use crate::text::{likeness, quoted, quoted_glob, short, stored};
 use crate::wire::Input;
-
-/// A rule for another program is worth naming only if it looks like a slip.
-const SLIP: f64 = 0.6;
-const COMPARED_WORDS: usize = 16;
 
 pub struct CliCall<'a> {
     pub program: &'a str,
@@ -28,89 +12,5 @@ pub struct CliCall<'a> {
 impl<'a> CliCall<'a> {
     pub fn new(program: &'a str, args: &'a [String]) -> Self {
         Self { program, args: Args::new(program, args), input: Input::default() }
-    }
-
-    fn explain_word(&self, rule: &CliRule, index: usize) -> (f64, String) {
-        let wanted = rule.words[index].as_str();
-        let words = self.args.words(&rule.flags).into_iter().take(COMPARED_WORDS);
-        let words: Vec<&str> = words.map(|index| self.args.texts[index].as_str()).collect();
-        let alike = words.iter().map(|word| likeness(word, wanted)).fold(0.0, f64::max);
-        let place = index.checked_sub(1).map(|before| format!(" after {:?}", rule.words[before].as_str()));
-        let place = place.unwrap_or_default();
-        (alike, format!("it wants the word {wanted:?}{place}, and the call's words are {words:?}"))
-    }
-
-    fn explain_flag(&self, name: &str, wanted: &Flag) -> (f64, String) {
-        match (wanted, self.args.values(name).next()) {
-            (Flag::Given(false), _) => (0.0, format!("it wants no {name}, and the call has it")),
-            (Flag::Value(glob), Some((value, _))) => {
-                let why = format!("it wants {name} {:?}, and the call has {value:?}", glob.as_str());
-                (likeness(glob.as_str(), value), why)
-            }
-            (Flag::Value(glob), None) => (0.0, format!("it wants {name} {:?}, and the call has none", glob.as_str())),
-            (Flag::Given(true), _) => (0.0, format!("it wants {name}, and the call has none")),
-        }
-    }
-}
-
-impl Question for CliCall<'_> {
-    type Reply = CliReply;
-    const LEAK: LeakKind = LeakKind::Exec;
-
-    fn check<'r>(&self, rule: &'r Rule) -> Result<&'r [Arc<CliReply>], Mismatch> {
-        let rule = rule.cli().ok_or(Mismatch::Target)?;
-        rule.check(self).map(|()| rule.replies.as_slice())
-    }
-
-    fn is_cut(&self) -> bool {
-        self.input.stdin.cut || self.input.files.iter().any(|file| file.cut)
-    }
-
-    fn record(&self, reply: Option<&CliReply>) -> Call {
-        Call {
-            program: Some(short(self.program)),
-            args: Some(self.args.texts.iter().map(|arg| stored(arg.as_bytes())).collect()),
-            stdin: self.input.stdin.stored(),
-            exit: Some(reply.map_or(TRIPWIRE_EXIT, |reply| reply.exit)),
-            ..Call::default()
-        }
-    }
-
-    fn target(&self) -> String {
-        let args = self.args.texts.iter().take(limits::TARGET);
-        short(&args.fold(self.program.to_string(), |text, arg| text + " " + arg))
-    }
-
-    fn explain(&self, rule: &Rule, mismatch: Mismatch) -> Option<(f64, String)> {
-        let rule = rule.cli()?;
-        Some(match mismatch {
-            Mismatch::Word(index) => self.explain_word(rule, index),
-            Mismatch::Field(index) => rule.flags.iter().nth(index).map(|(name, flag)| self.explain_flag(name, flag))?,
-            Mismatch::Content => {
-                let (pattern, size) = (&rule.stdin_matches.as_ref()?.0, self.input.stdin.bytes.len());
-                (0.0, format!("`stdin_matches` finds no `{pattern}` in the call's {size} bytes of stdin"))
-            }
-            Mismatch::Files => {
-                let (pattern, count) = (&rule.file_matches.as_ref()?.0, self.input.files.len());
-                (0.0, format!("`file_matches` finds no `{pattern}` in the call's readable files ({count})"))
-            }
-            _ => {
-                let alike = Some(likeness(&rule.program, self.program)).filter(|alike| *alike >= SLIP)?;
-                (alike, format!("it is for the program `{}`", rule.program))
-            }
-        })
-    }
-
-    /// Only the command's words: the rest tends to change from run to run.
-    fn suggestion(&self) -> Option<String> {
-        let program = self.program.parse::<Name>().ok()?;
-        let command = self.args.certain_words().take(if self.program == "aws" { 2 } else { 3 });
-        let words: Vec<String> = command.map(quoted_glob).collect();
-        let narrowing = match self.args.flag_names().find(|name| name.len() <= limits::TARGET) {
-            _ if !words.is_empty() => format!("args = [{}]\n", words.join(", ")),
-            Some(flag) => format!("flags = {{ {} = true }}\n", quoted(flag)),
-            None => String::new(),
-        };
-        Some(format!("[[fake]]\nprogram = {}\n{narrowing}replies = [{{ stdout = \"\" }}]\n", quoted(&program.0)))
     }
 }

@@ -13,7 +13,7 @@ use nix::sys::stat::{SFlag, fstat};
 use nix::sys::uio::pread;
 use nix::unistd::{Whence, lseek, read};
 
-use crate::question::Content;
+use crate::content::Content;
 
 const BUFFER: usize = 64 << 10;
 
@@ -51,7 +51,8 @@ impl<'a> Stdin<'a> {
 }
 
 fn look_at_file(fd: BorrowedFd) -> Content {
-    let (mut content, mut buffer) = (Content::default(), vec![0; BUFFER]);
+    let mut content = Content::default();
+    let mut buffer = vec![0; BUFFER];
     let Ok(mut offset) = lseek(fd, 0, Whence::SeekCur) else { return content };
     while !content.cut
         && let Ok(count @ 1..) = pread(fd, &mut buffer, offset)
@@ -70,7 +71,8 @@ fn look_at_pipe(fd: BorrowedFd, patience: &Patience) -> Option<Content> {
 
     let (copy, into_copy) = nix::unistd::pipe().ok()?;
     let mut buffer = vec![0; BUFFER];
-    let (mut held, mut grew) = (0, Instant::now());
+    let mut held = 0;
+    let mut grew = Instant::now();
     loop {
         // With no events asked for, only a hang-up ends the wait.
         let done = wait(fd, PollFlags::empty(), Duration::from_millis(5));
@@ -83,7 +85,8 @@ fn look_at_pipe(fd: BorrowedFd, patience: &Patience) -> Option<Content> {
             return None;
         }
         if count != held {
-            (held, grew) = (count, Instant::now());
+            held = count;
+            grew = Instant::now();
         }
         if done || grew.elapsed() >= patience.silence || Instant::now() >= patience.deadline {
             return Some(Content { bytes: buffer[..count].to_vec(), cut: false });
@@ -98,7 +101,8 @@ fn look_at_pipe(_: BorrowedFd, _: &Patience) -> Option<Content> {
 
 /// Reads on past the limit, so that a large upload's writer is not ended by SIGPIPE.
 fn drain(fd: BorrowedFd, patience: &Patience) -> Content {
-    let (mut content, mut buffer) = (Content::default(), vec![0; BUFFER]);
+    let mut content = Content::default();
+    let mut buffer = vec![0; BUFFER];
     while wait(fd, PollFlags::POLLIN, patience.silence) {
         match read(fd, &mut buffer) {
             Ok(count @ 1..) => content.push(&buffer[..count]),

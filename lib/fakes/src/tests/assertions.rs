@@ -114,10 +114,10 @@ fn counts_stay_right_past_the_limits() {
     let times = limits::STORED_CALLS + 5;
     let bench = Bench::new(&format!("[[fake]]\nprogram = 'aws'\ntimes = {times}"));
     for _ in 0..times {
-        bench.session.ledger().answer(&CliCall::new("aws", &[]));
+        bench.session.state.ledger().answer(&CliCall::new("aws", &[]));
     }
     for number in (0..limits::LEAKS + 7).chain([0, limits::LEAKS]) {
-        bench.session.ledger().answer(&CliCall::new("gh", &[number.to_string()]));
+        bench.session.state.ledger().answer(&CliCall::new("gh", &[number.to_string()]));
     }
     assert_eq!(bench.control(Command::Calls).exit, 1);
     bench.control(Command::Reset);

@@ -112,7 +112,7 @@ fn go() {
 fn a_spare_connection_dropped_in_its_handshake_is_no_leak() {
     let bench = Bench::new("");
     let host = crate::web::host::Host::parse("a.test");
-    assert!(bench.session.ledger().handshakes.abandon(&host));
-    bench.session.ledger().handshakes.succeed(&host);
+    assert!(bench.session.state.ledger().handshakes.abandon(&host));
+    bench.session.state.ledger().handshakes.succeed(&host);
     assert_eq!(targets(&bench.finish()), [""; 0]);
 }

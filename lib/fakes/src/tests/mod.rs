@@ -83,7 +83,7 @@ impl Bench {
     }
 
     fn run_with(&self, line: &[OsString], stdin: impl AsFd) -> Output {
-        self.talk(|stream| client::call(&stream, line[0].to_str().unwrap(), &line[1..], stdin.as_fd()).unwrap())
+        self.talk(|stream| client::shim::call(&stream, line[0].to_str().unwrap(), &line[1..], stdin.as_fd()).unwrap())
     }
 
     fn stdout(&self, line: &str) -> String {
@@ -98,7 +98,7 @@ impl Bench {
     }
 
     fn add(&self, rules: &str) -> Output {
-        self.control(client::addition(rules.as_bytes()))
+        self.control(client::control::addition(rules.as_bytes()))
     }
 
     fn connect<T>(&self, client: impl FnOnce(TcpStream) -> T) -> T {

@@ -14,7 +14,8 @@ use crate::cli::call::CliCall;
 use crate::limits;
 use crate::question::Question;
 use crate::web::parse::{Fault, read_request};
-use crate::web::{Peer, Route, request};
+use crate::web::peer::{Peer, Route};
+use crate::web::request;
 
 fn argument() -> impl Strategy<Value = String> {
     let usual = select(vec!["ec2", "s3", "--", "-", "--profile", "--no-x", "--x", "--x=y", "-1", "", "*", "file://é"]);
@@ -52,7 +53,7 @@ fn parse(bytes: &[u8], step: usize) -> (request::Request, Option<Fault>) {
 
 fn suggestion_matches(question: &impl Question) -> bool {
     let rule = question.suggestion().unwrap();
-    Bench::new(&rule).session.ledger().answer(question).is_some()
+    Bench::new(&rule).session.state.ledger().answer(question).is_some()
 }
 
 const REQUEST: &[u8] = b"POST http://a.test:81/x?y HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n";
@@ -81,7 +82,7 @@ proptest! {
         let args = before(0).chain([&*command[0]]).chain(before(1)).chain([&*command[1]]).chain(before(2));
         let args: Vec<String> = args.map(String::from).collect();
         let bench = Bench::new("[[fake]]\nprogram = 'aws'\nargs = ['a', 'b']");
-        let answered = bench.session.ledger().answer(&CliCall::new("aws", &args)).is_some();
+        let answered = bench.session.state.ledger().answer(&CliCall::new("aws", &args)).is_some();
         prop_assert_eq!(answered, command == ["a", "b"]);
     }
 

@@ -73,6 +73,14 @@ fn a_chunked_body_follows_100_continue() {
 }
 
 #[test]
+fn a_status_has_its_standard_reason() {
+    for (status, reason) in [(413, "Content Too Large"), (415, "Unsupported Media Type"), (599, "")] {
+        let bench = Bench::new(&format!("[[http]]\nhost = 'a.test'\nreplies = [{{ status = {status} }}]"));
+        assert_eq!(bench.post("a.test", "/", "").lines().next(), Some(&*format!("HTTP/1.1 {status} {reason}")));
+    }
+}
+
+#[test]
 fn head_gets_no_body() {
     assert_eq!(Bench::new(ANY).http("HEAD / HTTP/1.1\r\nHost: a.test\r\n\r\n") + "hello", HELLO);
 }

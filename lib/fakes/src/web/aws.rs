@@ -9,7 +9,11 @@ pub struct Signed {
     /// The signing name: CloudWatch is `monitoring`.
     service: String,
     /// REST protocols name none.
-    operation: Option<String>,
+    pub operation: Option<Operation>,
+}
+
+pub struct Operation {
+    name: String,
     /// What a rule needs to tell this operation from others on the same path.
     pub rule_line: Option<String>,
 }
@@ -22,30 +26,35 @@ impl Signed {
             None => field(request.query.as_bytes(), "X-Amz-Credential")?.replace("%2F", "/").replace("%2f", "/"),
         };
         let service = scope.strip_suffix("/aws4_request")?.rsplit('/').next()?.into();
-        let action = |form, key: &str| {
-            let action =
-                field(form, "Action").filter(|action| action.bytes().all(|byte| byte.is_ascii_alphanumeric()))?;
-            Some((action, Some(format!("{key} = '(^|&)Action={action}(&|$)'\n"))))
-        };
-        let found = match request.header("x-amz-target") {
-            Some(target) => {
-                let line = format!("headers = {{ X-Amz-Target = {} }}\n", quoted_glob(target));
-                target.rsplit('.').next().map(|operation| (operation, Some(line)))
-            }
-            None => (request.path.strip_prefix("/service/").and_then(|rest| rest.split_once("/operation/")))
-                .map(|(_, operation)| (operation, None))
-                .or_else(|| action(request.query.as_bytes(), "query_matches"))
-                .or_else(|| action(&request.body.bytes, "body_matches")),
-        };
-        let (operation, rule_line) = found.unzip();
-        Some(Self { service, operation: operation.map(String::from), rule_line: rule_line.flatten() })
+        Some(Self { service, operation: Operation::of(request) })
+    }
+}
+
+impl Operation {
+    /// AWS's protocols put it in a header, the path, the query or the body.
+    fn of(request: &Request) -> Option<Self> {
+        if let Some(target) = request.header("x-amz-target") {
+            let rule_line = format!("headers = {{ X-Amz-Target = {} }}\n", quoted_glob(target));
+            return Some(Self { name: target.rsplit('.').next()?.into(), rule_line: Some(rule_line) });
+        }
+        if let Some((_, name)) = request.path.strip_prefix("/service/").and_then(|rest| rest.split_once("/operation/"))
+        {
+            return Some(Self { name: name.into(), rule_line: None });
+        }
+        Self::in_form(request.query.as_bytes(), "query_matches")
+            .or_else(|| Self::in_form(&request.body.bytes, "body_matches"))
+    }
+
+    fn in_form(form: &[u8], rule_key: &str) -> Option<Self> {
+        let name = field(form, "Action").filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric()))?;
+        Some(Self { name: name.into(), rule_line: Some(format!("{rule_key} = '(^|&)Action={name}(&|$)'\n")) })
     }
 }
 
 impl fmt::Display for Signed {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.service)?;
-        self.operation.iter().try_for_each(|operation| write!(formatter, " {operation}"))
+        self.operation.iter().try_for_each(|operation| write!(formatter, " {}", operation.name))
     }
 }
 

@@ -44,7 +44,7 @@ impl Handshakes {
 }
 
 pub fn leak(leaks: &mut Leaks, host: &str, why: &str) {
-    leaks.add(LeakKind::Http, &format!("TLS {host} (handshake failed)"), 0, |leak| {
+    leaks.add(LeakKind::Http, &format!("TLS {host} (handshake failed)"), |leak| {
         let fix = "the client must trust the sandbox's CA and accept HTTP/1.1";
         leak.nearest = Some(format!("no rule was tried, because the TLS handshake failed ({why}); {fix}"));
     });

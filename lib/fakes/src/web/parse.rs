@@ -3,10 +3,10 @@
 use std::io::{BufRead, Read, Write};
 
 use super::host::Host;
+use super::peer::{Peer, Route};
 use super::request::Request;
-use super::{Peer, Route};
+use crate::content::Content;
 use crate::limits;
-use crate::question::Content;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -57,8 +57,8 @@ fn read_head(peer: &mut impl BufRead, head: &mut Vec<u8>) -> Result<(), Fault> {
     // Checked as it arrives: a client of another protocol may never send a blank line.
     loop {
         let arrived = peer.fill_buf().map_err(|_| Fault::CutShort)?;
-        let (before, count) = (head.len(), arrived.len());
-        if count == 0 {
+        let before = head.len();
+        if arrived.is_empty() {
             return Err(Fault::CutShort);
         }
         head.extend_from_slice(arrived);
@@ -80,8 +80,9 @@ fn describe(head: &[u8], route: &Route) -> Request {
     let head = String::from_utf8_lossy(head);
     let mut lines = head.lines();
     let mut first = lines.next().unwrap_or_default().split(' ');
-    let mut part = || first.next().unwrap_or_default();
-    let (method, target, version) = (part(), part(), part());
+    let method = first.next().unwrap_or_default();
+    let target = first.next().unwrap_or_default();
+    let version = first.next().unwrap_or_default();
     let headers = lines.filter_map(|line| line.split_once(':'));
     let mut request = Request {
         method: if method.bytes().all(|byte| byte.is_ascii_graphic()) { method.into() } else { "?".into() },
@@ -89,19 +90,7 @@ fn describe(head: &[u8], route: &Route) -> Request {
         is_http_10: version == "HTTP/1.0",
         ..Request::default()
     };
-    let absolute = target.split_once("://").filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()));
-    let (host, rest) = match absolute {
-        _ if method == "CONNECT" => (Host::parse(target), ""),
-        Some((scheme, rest)) => {
-            let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-            let host = Host::parse(authority.rsplit('@').next().unwrap_or_default());
-            let usual = if scheme.eq_ignore_ascii_case("https") { 443 } else { 80 };
-            (Host { port: host.port.or(Some(usual)), ..host }, rest)
-        }
-        None => {
-            (request.header("host").filter(|host| !host.is_empty()).map_or(route.host.clone(), Host::parse), target)
-        }
-    };
+    let (host, rest) = split_target(target, &request, route);
     let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
     request.path = if path.is_empty() { "/".into() } else { path.into() };
     request.query = query.into();
@@ -113,15 +102,34 @@ fn describe(head: &[u8], route: &Route) -> Request {
     request
 }
 
+/// The host that a request is for, and the rest of its target. Only a proxy is told the host in the target.
+fn split_target<'a>(target: &'a str, request: &Request, route: &Route) -> (Host, &'a str) {
+    if request.method == "CONNECT" {
+        return (Host::parse(target), "");
+    }
+    let absolute = target.split_once("://").filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()));
+    let Some((scheme, rest)) = absolute else {
+        let named = request.header("host").filter(|host| !host.is_empty());
+        return (named.map_or(route.host.clone(), Host::parse), target);
+    };
+    let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    let host = Host::parse(authority.rsplit('@').next().unwrap_or_default());
+    let usual = if scheme.eq_ignore_ascii_case("https") { 443 } else { 80 };
+    (Host { port: host.port.or(Some(usual)), ..host }, rest)
+}
+
 fn read_body(peer: &mut Peer, request: &mut Request) -> Result<(), Fault> {
     let length = body_length(request)?;
     if length != Some(0) && !request.is_http_10 && request.has_token("expect", "100-continue") {
         peer.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").and_then(|()| peer.flush()).map_err(|_| Fault::CutShort)?;
     }
-    let peer = &mut peer.0;
-    if let Some(length) = length {
-        return copy(peer, length, &mut request.body);
+    match length {
+        Some(length) => copy(&mut peer.0, length, &mut request.body),
+        None => copy_chunks(&mut peer.0, &mut request.body),
     }
+}
+
+fn copy_chunks(peer: &mut impl BufRead, body: &mut Content) -> Result<(), Fault> {
     loop {
         let line = read_line(peer)?;
         let size = match httparse::parse_chunk_size(&line) {
@@ -131,7 +139,7 @@ fn read_body(peer: &mut Peer, request: &mut Request) -> Result<(), Fault> {
         if size == 0 {
             break;
         }
-        copy(peer, size, &mut request.body)?;
+        copy(peer, size, body)?;
         if read_line(peer)? != b"\r\n" {
             return Err(Fault::Malformed);
         }

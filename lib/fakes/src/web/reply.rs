@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use gate_config::fake::{Event, HttpReply};
 use gate_config::{ConfigError, Located};
+use http::StatusCode;
 
 use super::request::Request;
-use crate::Session;
-use crate::compile::Compiler;
+use crate::closing::Closing;
+use crate::origin::Origin;
 
 /// The status of a request that no rule answers. SDKs don't retry it.
 pub const REFUSED: u16 = 403;
@@ -31,8 +32,8 @@ impl WebReply {
         Self { status, headers, pieces: vec![crate::text::REFUSAL.into()], ..Self::default() }
     }
 
-    pub fn compile(compiler: &Compiler, raw: &Located<HttpReply>) -> Result<Self, ConfigError> {
-        let body = compiler.content("body", &raw.body, &raw.body_file)?;
+    pub fn compile(origin: &Origin, raw: &Located<HttpReply>) -> Result<Self, ConfigError> {
+        let body = origin.content("body", &raw.body, &raw.body_file)?;
         let is_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['));
         let (pieces, content_type) = match (&raw.chunks, &raw.events) {
             (_, Some(events)) => (events.iter().map(event_text).collect(), Some("text/event-stream")),
@@ -51,7 +52,7 @@ impl WebReply {
             interval: raw.interval.map_or(Duration::ZERO, |time| time.0),
         };
         if let Some(fault) = reply.fault(raw) {
-            return compiler.refuse(raw, &fault);
+            return origin.refuse(raw, &fault);
         }
         if let Some(content_type) = content_type.filter(|_| reply.header("content-type").is_none()) {
             reply.headers.push(("Content-Type".into(), content_type.into()));
@@ -94,34 +95,22 @@ impl WebReply {
     }
 
     /// Says whether the connection may carry another request.
-    pub fn send(&self, session: &Session, peer: &mut impl Write, request: &Request) -> io::Result<bool> {
+    pub fn send(&self, closing: &Closing, peer: &mut impl Write, request: &Request) -> io::Result<bool> {
         let sends_body = self.may_have_body() && request.method != "HEAD";
         let chunked = self.streamed && !request.is_http_10;
-        let length = self.pieces.iter().map(Vec::len).sum::<usize>().to_string();
         let closes = request.is_http_10
             || request.has_token("connection", "close")
             || self.header("connection").is_some_and(|value| value.eq_ignore_ascii_case("close"))
             // A rule may lie about the length, to script a download that breaks off.
-            || (sends_body && self.header("content-length").is_some_and(|claimed| claimed != length));
+            || (sends_body && self.header("content-length").is_some_and(|claimed| claimed != self.length()));
+        let mut pending = self.head(chunked, closes).into_bytes();
 
-        let mut head = format!("HTTP/1.1 {} {}\r\n", self.status, reason(self.status));
-        head.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
-        if self.may_have_body() && chunked {
-            head += "Transfer-Encoding: chunked\r\n";
-        } else if self.may_have_body() && self.header("content-length").is_none() {
-            head += &format!("Content-Length: {length}\r\n");
-        }
-        if closes && self.header("connection").is_none() {
-            head += "Connection: close\r\n";
-        }
-        let mut pending = (head + "\r\n").into_bytes();
-
-        session.pause(self.delay);
+        closing.pause(self.delay);
         for (index, piece) in self.pieces.iter().enumerate().filter(|_| sends_body) {
             if index > 0 {
                 peer.write_all(&std::mem::take(&mut pending))?;
                 peer.flush()?;
-                session.pause(self.interval);
+                closing.pause(self.interval);
             }
             if chunked {
                 pending.extend([format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat());
@@ -136,52 +125,45 @@ impl WebReply {
         peer.flush()?;
         Ok(!closes)
     }
+
+    fn head(&self, chunked: bool, closes: bool) -> String {
+        let mut head = format!("HTTP/1.1 {} {}\r\n", self.status, reason(self.status));
+        head.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        if self.may_have_body() && chunked {
+            head += "Transfer-Encoding: chunked\r\n";
+        } else if self.may_have_body() && self.header("content-length").is_none() {
+            head += &format!("Content-Length: {}\r\n", self.length());
+        }
+        if closes && self.header("connection").is_none() {
+            head += "Connection: close\r\n";
+        }
+        head + "\r\n"
+    }
+
+    /// As `Content-Length` gives it.
+    fn length(&self) -> String {
+        self.pieces.iter().map(Vec::len).sum::<usize>().to_string()
+    }
 }
 
 fn event_text(event: &Event) -> Vec<u8> {
-    let (data, name, id) = match event {
-        Event::Data(data) => (data, None, None),
-        Event::Fields { data, event, id } => (data, event.as_deref(), id.as_deref()),
-    };
-    let data = data.replace("\r\n", "\n");
-    let fields = name.map(|name| ("event", name)).into_iter().chain(id.map(|id| ("id", id)));
-    let fields = fields.chain(data.split(['\n', '\r']).map(|line| ("data", line)));
-    (fields.map(|(field, value)| format!("{field}: {value}\n")).collect::<String>() + "\n").into_bytes()
+    let mut text = String::new();
+    if let Event::Fields { event, id, .. } = event {
+        text.extend(event.as_ref().map(|name| format!("event: {name}\n")));
+        text.extend(id.as_ref().map(|id| format!("id: {id}\n")));
+    }
+    let (Event::Data(data) | Event::Fields { data, .. }) = event;
+    for line in data.replace("\r\n", "\n").split(['\n', '\r']) {
+        text += &format!("data: {line}\n");
+    }
+    (text + "\n").into_bytes()
 }
 
 /// Clients put this in their errors, where code under test may look for it.
 fn reason(status: u16) -> &'static str {
-    match status {
-        200 => "OK",
-        201 => "Created",
-        202 => "Accepted",
-        204 => "No Content",
-        206 => "Partial Content",
-        301 => "Moved Permanently",
-        302 => "Found",
-        303 => "See Other",
-        304 => "Not Modified",
-        307 => "Temporary Redirect",
-        308 => "Permanent Redirect",
-        400 => "Bad Request",
-        401 => "Unauthorized",
-        402 => "Payment Required",
-        403 => "Forbidden",
-        404 => "Not Found",
-        405 => "Method Not Allowed",
-        408 => "Request Timeout",
-        409 => "Conflict",
-        410 => "Gone",
-        412 => "Precondition Failed",
-        413 => "Content Too Large",
-        422 => "Unprocessable Entity",
-        429 => "Too Many Requests",
-        431 => "Request Header Fields Too Large",
-        500 => "Internal Server Error",
-        501 => "Not Implemented",
-        502 => "Bad Gateway",
-        503 => "Service Unavailable",
-        504 => "Gateway Timeout",
-        _ => "",
+    match StatusCode::from_u16(status) {
+        // The crate has the name from before RFC 9110.
+        Ok(StatusCode::PAYLOAD_TOO_LARGE) => "Content Too Large",
+        status => status.ok().and_then(|status| status.canonical_reason()).unwrap_or_default(),
     }
 }

@@ -8,8 +8,8 @@ use gate_config::{ConfigError, Glob, Pattern};
 use super::host::HostPattern;
 use super::reply::WebReply;
 use super::request::Request;
-use crate::compile::Compiler;
-use crate::question::Mismatch;
+use crate::mismatch::Mismatch;
+use crate::origin::Origin;
 
 pub struct WebRule {
     pub host: HostPattern,
@@ -23,17 +23,17 @@ pub struct WebRule {
 }
 
 impl WebRule {
-    pub fn compile(compiler: &Compiler, raw: &HttpRule) -> Result<Self, ConfigError> {
+    pub fn compile(origin: &Origin, raw: &HttpRule) -> Result<Self, ConfigError> {
         let Some(host) = HostPattern::parse(&raw.host) else {
             let fix = "write it like \"api.example.com\" or \"*.example.com:8443\", with no scheme or path";
-            return compiler.refuse(&raw.host, &format!("{:?} is not a host; {fix}", *raw.host));
+            return origin.refuse(&raw.host, &format!("{:?} is not a host; {fix}", *raw.host));
         };
         if let Some(path) = &raw.path {
             if !path.as_str().starts_with(['/', '*']) {
-                return compiler.refuse(path, "a path starts with `/`; add it");
+                return origin.refuse(path, "a path starts with `/`; add it");
             }
             if path.as_str().split_once('?').is_some_and(|(_, rest)| rest.contains('=')) {
-                return compiler.refuse(path, "`path` never sees the query; move that to `query_matches`");
+                return origin.refuse(path, "`path` never sees the query; move that to `query_matches`");
             }
         }
         Ok(Self {
@@ -43,7 +43,7 @@ impl WebRule {
             headers: raw.headers.iter().map(|(name, glob)| (name.0.to_ascii_lowercase(), glob.clone())).collect(),
             query_matches: raw.query_matches.clone(),
             body_matches: raw.body_matches.clone(),
-            replies: compiler.replies(&raw.replies, raw.times, |reply| WebReply::compile(compiler, reply))?,
+            replies: origin.replies(&raw.replies, raw.times, |reply| WebReply::compile(origin, reply))?,
         })
     }
 

@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use crate::Session;
+use crate::closing::Closing;
 
 /// How often a blocked thread looks whether the session is closed.
 const TICK: Option<Duration> = Some(Duration::from_millis(100));
@@ -16,36 +16,36 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 
 pub struct Connection<'a, Stream> {
     stream: Stream,
-    session: &'a Session,
+    closing: &'a Closing,
     peer_listens: bool,
     closed_at: Option<Instant>,
 }
 
 impl<'a> Connection<'a, UnixStream> {
-    pub fn unix(stream: UnixStream, session: &'a Session) -> Self {
+    pub fn unix(stream: UnixStream, closing: &'a Closing) -> Self {
         let set = stream.set_nonblocking(false).and(stream.set_read_timeout(TICK)).and(stream.set_write_timeout(TICK));
-        Self::new(stream, session, set)
+        Self::new(stream, closing, set)
     }
 }
 
 impl<'a> Connection<'a, TcpStream> {
-    pub fn tcp(stream: TcpStream, session: &'a Session) -> Self {
+    pub fn tcp(stream: TcpStream, closing: &'a Closing) -> Self {
         let set = stream.set_nonblocking(false).and(stream.set_read_timeout(TICK)).and(stream.set_write_timeout(TICK));
         let set = set.and(stream.set_nodelay(true));
-        Self::new(stream, session, set)
+        Self::new(stream, closing, set)
     }
 }
 
 impl<'a, Stream> Connection<'a, Stream> {
     /// Setting options fails only on macOS, on a socket whose peer is gone; reading that never blocks.
-    fn new(stream: Stream, session: &'a Session, options: io::Result<()>) -> Self {
-        Self { stream, session, peer_listens: options.is_ok(), closed_at: None }
+    fn new(stream: Stream, closing: &'a Closing, options: io::Result<()>) -> Self {
+        Self { stream, closing, peer_listens: options.is_ok(), closed_at: None }
     }
 
     fn should_retry(&self, error: &io::Error) -> bool {
         match error.kind() {
             ErrorKind::Interrupted => true,
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => !self.session.is_closed(),
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => !self.closing.is_closed(),
             _ => false,
         }
     }
@@ -53,7 +53,7 @@ impl<'a, Stream> Connection<'a, Stream> {
 
 impl<Stream: Read> Read for Connection<'_, Stream> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.session.is_closed() && self.closed_at.get_or_insert_with(Instant::now).elapsed() > LAST_WORDS {
+        if self.closing.is_closed() && self.closed_at.get_or_insert_with(Instant::now).elapsed() > LAST_WORDS {
             return Ok(0);
         }
         loop {

@@ -1,49 +1,56 @@
 //! The runner's side of `gate fake add`, `calls` and `reset`.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 
 use gate_config::Source;
 
+use super::state::State;
 use crate::compile::Compiler;
-use crate::wire::{Command, Output};
-use crate::{Provider, Session, limits};
+use crate::limits;
+use crate::origin::Origin;
+use crate::wire::{Command, Output, SOURCE_NAME};
 
-/// What errors call the rules on stdin.
-pub const SOURCE_NAME: &str = "gate fake add";
+/// Makes real what a rule from `gate fake add` needs. Both calls must be idempotent.
+pub trait Provider {
+    /// Puts a shim of this name on the test's `PATH`.
+    fn add_program(&self, name: &str) -> io::Result<()>;
+    /// Listens here, and hands each connection to [`Session::serve_web`](crate::Session::serve_web).
+    fn open_port(&self, address: SocketAddr) -> io::Result<()>;
+}
 
-pub fn run(session: &Session, command: Command, provider: &dyn Provider) -> Output {
+pub fn run(state: &State, command: Command, provider: &dyn Provider) -> Output {
     let done = match command {
-        Command::Add { text, files } => add(session, text, &files, provider),
+        Command::Add { text, files } => add(state, text, &files, provider),
         Command::BadRule(message) => Err(message),
-        Command::Calls => calls(session),
+        Command::Calls => calls(state),
         Command::Reset => {
-            session.ledger().reset();
+            state.ledger().reset();
             Ok(Output::default())
         }
     };
     done.unwrap_or_else(|message| {
         // The test may ignore the exit code.
-        session.ledger().fail(crate::text::stored(message.as_bytes()));
+        state.ledger().fail(crate::text::stored(message.as_bytes()));
         Output::error(2, &message)
     })
 }
 
 fn add(
-    session: &Session,
+    state: &State,
     text: String,
     files: &BTreeMap<String, Vec<u8>>,
     provider: &dyn Provider,
 ) -> Result<Output, String> {
-    let number = session.additions.fetch_add(1, Ordering::Relaxed) + 1;
+    let number = state.additions.fetch_add(1, Ordering::Relaxed) + 1;
     let source = Source { name: format!("{SOURCE_NAME} #{number}"), text };
     let compiler = Compiler {
-        source: &source,
-        read: &|path| files.get(path).cloned().ok_or(ErrorKind::NotFound.into()),
-        named_elsewhere: &|name| session.ledger().rules().any(|rule| rule.name.as_deref() == Some(name)),
+        origin: Origin { source: &source, read: &|path| files.get(path).cloned().ok_or(ErrorKind::NotFound.into()) },
+        named_elsewhere: &|name| state.ledger().rules().any(|rule| rule.name.as_deref() == Some(name)),
     };
-    let ids: Vec<&str> = session.test_ids.iter().map(String::as_str).collect();
+    let ids: Vec<&str> = state.test_ids.iter().map(String::as_str).collect();
     let rules = compiler.parse().map_err(|error| error.0)?.for_tests(&ids);
     for program in rules.programs() {
         provider.add_program(&program).map_err(|error| format!("{}: can't fake `{program}`: {error}", source.name))?;
@@ -51,12 +58,12 @@ fn add(
     for address in rules.ports() {
         provider.open_port(address).map_err(|error| format!("{}: can't listen on {address}: {error}", source.name))?;
     }
-    session.ledger().add(rules)?;
+    state.ledger().add(rules)?;
     Ok(Output::default())
 }
 
-fn calls(session: &Session) -> Result<Output, String> {
-    let calls = session.ledger().since_reset.clone();
+fn calls(state: &State) -> Result<Output, String> {
+    let calls = state.ledger().since_reset.clone();
     let mut stdout = Vec::new();
     let mut left_out = calls.dropped;
     for (index, call) in calls.stored.iter().enumerate() {

@@ -6,32 +6,39 @@ use std::io::{self, BufReader, ErrorKind, Write};
 use rustls::server::Acceptor;
 use rustls::{ServerConnection, StreamOwned};
 
-use super::host::Host;
-use super::{Peer, Route, handshakes, serve_requests};
-use crate::Session;
+use super::state::State;
+use crate::web::handshakes;
+use crate::web::host::Host;
+use crate::web::peer::{Peer, Route};
 
-pub fn serve(session: &Session, peer: &mut Peer, route: &Route) -> io::Result<()> {
+/// Shakes hands, and gives the decrypted layer to `serve_inside`.
+pub fn serve(
+    state: &State,
+    peer: &mut Peer,
+    route: &Route,
+    serve_inside: impl FnOnce(&mut Peer, &Route) -> io::Result<()>,
+) -> io::Result<()> {
     let mut route = Route { tls: true, ..route.clone() };
-    let connection = match handshake(session, peer, &mut route.host) {
+    let connection = match handshake(state, peer, &mut route.host) {
         Ok(connection) => connection,
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-            abandon(session, &route.host);
+            abandon(state, &route.host);
             return Ok(());
         }
         Err(error) => {
-            handshakes::leak(&mut session.ledger().leaks, &route.host.to_string(), &error.to_string());
+            handshakes::leak(&mut state.ledger().leaks, &route.host.to_string(), &error.to_string());
             return Ok(());
         }
     };
     let mut stream = StreamOwned::new(connection, peer);
     let mut inner = Peer(BufReader::new(&mut stream));
     if inner.next_byte().is_some() {
-        session.ledger().handshakes.succeed(&route.host);
+        state.ledger().handshakes.succeed(&route.host);
     } else {
         // Node checks the certificate only after the handshake.
-        abandon(session, &route.host);
+        abandon(state, &route.host);
     }
-    serve_requests(session, &mut inner, &route)?;
+    serve_inside(&mut inner, &route)?;
     stream.conn.send_close_notify();
     while stream.conn.wants_write() {
         stream.conn.write_tls(stream.sock)?;
@@ -39,15 +46,15 @@ pub fn serve(session: &Session, peer: &mut Peer, route: &Route) -> io::Result<()
     stream.sock.flush()
 }
 
-fn abandon(session: &Session, host: &Host) {
-    let mut ledger = session.ledger();
+fn abandon(state: &State, host: &Host) {
+    let mut ledger = state.ledger();
     if !ledger.handshakes.abandon(host) {
         handshakes::leak(&mut ledger.leaks, &host.to_string(), handshakes::HUNG_UP);
     }
 }
 
 /// Puts the name that the client asked for in `host`, also when it then fails.
-fn handshake(session: &Session, peer: &mut Peer, host: &mut Host) -> io::Result<ServerConnection> {
+fn handshake(state: &State, peer: &mut Peer, host: &mut Host) -> io::Result<ServerConnection> {
     let mut acceptor = Acceptor::default();
     let accepted = loop {
         if acceptor.read_tls(peer)? == 0 {
@@ -62,7 +69,7 @@ fn handshake(session: &Session, peer: &mut Peer, host: &mut Host) -> io::Result<
     if let Some(name) = accepted.client_hello().server_name() {
         host.name = Host::parse(name).name;
     }
-    let server = session.authority.server(&host.name).map_err(io::Error::other)?;
+    let server = state.authority.server(&host.name).map_err(io::Error::other)?;
     let mut connection = match accepted.into_connection(server) {
         Ok(connection) => connection,
         Err((error, mut alert)) => return alert.write_all(peer).and(Err(io::Error::other(error))),

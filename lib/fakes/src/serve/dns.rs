@@ -6,18 +6,22 @@ use gate_report::LeakKind;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, Question, RCODE, ResourceRecord, TYPE};
 
-use crate::WEB_ADDRESS;
 use crate::ledger::Ledger;
 use crate::text::likeness;
-use crate::web::host::{self, is_under};
+use crate::web::host::{self, WEB_ADDRESS, is_under};
 
 const HEADER: usize = 12;
 const IPV6_LOOPBACK: &str = "1.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.ip6.arpa";
 
+struct Addresses {
+    v4: Ipv4Addr,
+    v6: Option<Ipv6Addr>,
+}
+
 pub fn answer(ledger: &mut Ledger, message: &[u8]) -> Option<Vec<u8>> {
     let query = Packet::parse(message).ok().filter(|query| !query.questions.is_empty());
     let Some(query) = query else {
-        ledger.leaks.add(LeakKind::Dns, "(unreadable query)", 0, |_| {});
+        ledger.leaks.add(LeakKind::Dns, "(unreadable query)", |_| {});
         // Without a reply the client would wait for its timeout.
         let header = message.first_chunk::<HEADER>().filter(|header| header[2] & 0x80 == 0)?;
         return encode(reply(u16::from_be_bytes([header[0], header[1]]), RCODE::FormatError));
@@ -35,7 +39,7 @@ pub fn answer(ledger: &mut Ledger, message: &[u8]) -> Option<Vec<u8>> {
         packet.set_flags(PacketFlag::RECURSION_DESIRED);
     }
     packet.questions.push(question.clone());
-    let data = addresses.and_then(|(v4, v6)| match question.qtype {
+    let data = addresses.as_ref().and_then(|&Addresses { v4, v6 }| match question.qtype {
         QTYPE::TYPE(TYPE::A) | QTYPE::ANY => Some(RData::A(v4.into())),
         QTYPE::TYPE(TYPE::AAAA) => v6.map(|v6| RData::AAAA(v6.into())),
         _ => None,
@@ -59,11 +63,11 @@ fn encode(packet: Packet) -> Option<Vec<u8>> {
 }
 
 /// None if there is no such name.
-fn resolve(ledger: &mut Ledger, question: &Question) -> Option<(Ipv4Addr, Option<Ipv6Addr>)> {
+fn resolve(ledger: &mut Ledger, question: &Question) -> Option<Addresses> {
     let labels: Vec<_> = question.qname.as_bytes().map(String::from_utf8_lossy).collect();
     let name = if labels.is_empty() { ".".into() } else { labels.join(".").to_ascii_lowercase() };
     if is_under(&name, "localhost") {
-        return Some((Ipv4Addr::LOCALHOST, Some(Ipv6Addr::LOCALHOST)));
+        return Some(Addresses { v4: Ipv4Addr::LOCALHOST, v6: Some(Ipv6Addr::LOCALHOST) });
     }
     if is_under(&name, "127.in-addr.arpa") || name == IPV6_LOOPBACK {
         return None;
@@ -72,13 +76,13 @@ fn resolve(ledger: &mut Ledger, question: &Question) -> Option<(Ipv4Addr, Option
     // Tests count on `.invalid` to fail, so only a rule that spells it out changes that.
     let invalid = is_under(&name, "invalid");
     if hosts().any(|(_, glob)| glob.matches(&name) && (!invalid || is_under(glob.as_str(), "invalid"))) {
-        return Some((WEB_ADDRESS, None));
+        return Some(Addresses { v4: WEB_ADDRESS, v6: None });
     }
     if !invalid {
         let scored = hosts().rev().map(|(rule, glob)| (likeness(glob.as_str(), &name), rule));
         let nearest = scored.max_by(|a, b| a.0.total_cmp(&b.0));
         let nearest = nearest.map(|(_, rule)| format!("{rule}: its `host` does not match {name:?}"));
-        ledger.leaks.add(LeakKind::Dns, &name, question.qtype.into(), |leak| {
+        ledger.leaks.add_in_lane(LeakKind::Dns, &name, question.qtype.into(), |leak| {
             leak.nearest = nearest;
             leak.rule = Some(format!("{}{}", host::rule_start(&name, None), host::RULE_END));
         });

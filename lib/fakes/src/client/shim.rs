@@ -1,0 +1,46 @@
+//! Stands in for a program. It starts once for every faked call, so it parses no rules and starts no threads.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::{self, BufReader, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use super::files::read_named_files;
+use super::print::finish;
+use super::stdin::Stdin;
+use crate::wire::{self, Input, Output, PathArg, Request, Step};
+
+pub fn shim(socket: &Path, program: &str, args: &[OsString]) -> i32 {
+    let answer = UnixStream::connect(socket).and_then(|runner| call(&runner, program, args, io::stdin().as_fd()));
+    // The system's text for the error ("not found", "denied") is just what a caller would misread.
+    finish(answer.unwrap_or_else(|_| Output::refusal()))
+}
+
+pub(crate) fn call(mut runner: &UnixStream, program: &str, args: &[OsString], stdin: BorrowedFd) -> io::Result<Output> {
+    let stdin = Stdin::of(stdin);
+    let texts = args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+    wire::send(&mut runner, &Request::Call { program: program.into(), args: texts, has_stdin: stdin.is_some() })?;
+    let path_at = |place: PathArg| {
+        let bytes = args.get(place.index).and_then(|arg| arg.as_bytes().get(place.skip..));
+        bytes.map(|bytes| Path::new(OsStr::from_bytes(bytes))).ok_or(ErrorKind::InvalidData)
+    };
+    let mut steps = BufReader::new(runner);
+    loop {
+        match wire::receive(&mut steps)? {
+            Step::Exit(output) => return Ok(output),
+            Step::Collect { patient, files } => {
+                let stdin = stdin.as_ref().map(|stdin| stdin.collect(patient)).unwrap_or_default();
+                let paths = files.into_iter().map(path_at).collect::<Result<Vec<_>, _>>()?;
+                wire::send(&mut runner, &Input { stdin, files: read_named_files(&paths) })?;
+            }
+            Step::Write { path, bytes } => {
+                let path = path_at(path)?;
+                let written = fs::write(path, bytes).map_err(|error| format!("{}: {error}", path.display()));
+                wire::send(&mut runner, &written)?;
+            }
+        }
+    }
+}

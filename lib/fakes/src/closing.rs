@@ -1,0 +1,32 @@
+//! The end of a test, as something that threads can wait for, so that no delay outlasts it.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Closing {
+    closed: Mutex<bool>,
+    changed: Condvar,
+}
+
+impl Closing {
+    pub fn close(&self) {
+        *self.closed() = true;
+        self.changed.notify_all();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        *self.closed()
+    }
+
+    /// Sleeps, but not past `close`.
+    pub fn pause(&self, time: Duration) {
+        if !time.is_zero() {
+            drop(self.changed.wait_timeout_while(self.closed(), time, |closed| !*closed));
+        }
+    }
+
+    fn closed(&self) -> MutexGuard<'_, bool> {
+        self.closed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,55 @@
+//! Where a rule was written. Each kind of rule compiles against this, to point at a line and to read reply files.
+
+use std::io;
+use std::sync::Arc;
+
+use gate_config::{ConfigError, Located, Source};
+
+use crate::limits;
+
+/// Reads a path as a rule writes it: relative to the rule's file.
+pub type ReadFile<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
+
+pub struct Origin<'a> {
+    pub source: &'a Source,
+    pub read: ReadFile<'a>,
+}
+
+impl Origin<'_> {
+    pub fn refuse<T, Value>(&self, at: &Located<Value>, message: &str) -> Result<T, ConfigError> {
+        Err(self.source.error(at.span(), message))
+    }
+
+    /// The bytes that either `KEY` or `KEY_file` gives.
+    pub fn content(
+        &self,
+        key: &str,
+        text: &Option<String>,
+        file: &Option<Located<String>>,
+    ) -> Result<Vec<u8>, ConfigError> {
+        let Some(file) = file else { return Ok(text.clone().unwrap_or_default().into_bytes()) };
+        if text.is_some() {
+            return self.refuse(file, &format!("both `{key}` and `{key}_file` are given; remove one"));
+        }
+        match (self.read)(file) {
+            Ok(bytes) if bytes.len() <= limits::CONTENT => Ok(bytes),
+            Ok(_) => self.refuse(file, &format!("{:?} is over the limit of {} MiB", **file, limits::CONTENT >> 20)),
+            Err(error) => self.refuse(file, &format!("{:?} can't be read: {error}; correct `{key}_file`", **file)),
+        }
+    }
+
+    /// With none written, one empty success; but nothing at all for a rule that must never be called.
+    pub fn replies<Raw: Default, Reply>(
+        &self,
+        written: &Option<Located<Vec<Located<Raw>>>>,
+        times: Option<u64>,
+        compile: impl Fn(&Located<Raw>) -> Result<Reply, ConfigError>,
+    ) -> Result<Vec<Arc<Reply>>, ConfigError> {
+        match written {
+            None if times == Some(0) => Ok(Vec::new()),
+            None => Ok(vec![Arc::new(compile(&Located::nowhere(Raw::default()))?)]),
+            Some(list) if list.is_empty() => self.refuse(list, "`replies` is empty; add a reply or remove the key"),
+            Some(list) => list.iter().map(|raw| compile(raw).map(Arc::new)).collect(),
+        }
+    }
+}

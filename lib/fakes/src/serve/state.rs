@@ -1,0 +1,43 @@
+//! What the threads that serve one test share.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::closing::Closing;
+use crate::ledger::{Findings, Ledger};
+use crate::rules::Rules;
+use crate::web::authority::Authority;
+
+pub struct State {
+    pub test_ids: Vec<String>,
+    pub authority: Arc<Authority>,
+    /// How often `gate fake add` was called.
+    pub additions: AtomicU64,
+    pub closing: Closing,
+    ledger: Mutex<Ledger>,
+}
+
+impl State {
+    pub fn new(rules: Rules, test_ids: &[&str], authority: Arc<Authority>) -> Self {
+        Self {
+            test_ids: test_ids.iter().map(|id| id.to_string()).collect(),
+            authority,
+            additions: AtomicU64::new(0),
+            closing: Closing::default(),
+            ledger: Mutex::new(Ledger::new(rules)),
+        }
+    }
+
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn finish(self) -> Findings {
+        let panicked = self.ledger.is_poisoned();
+        let mut ledger = self.ledger.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if panicked {
+            ledger.fail("the gate panicked while answering a call, so the record may lack calls".into());
+        }
+        ledger.finish()
+    }
+}
