@@ -77,7 +77,8 @@ fn completions_complete_and_the_man_page_has_every_command() {
     assert!(print(&["completions", "zsh"]).starts_with("#compdef gate"));
     assert!(print(&["completions", "fish"]).contains("-l shard"));
 
-    let (page, help) = (print(&["man"]), print(&["--help"]));
+    let page = print(&["man"]);
+    let help = print(&["--help"]);
     let listed =
         help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
     let names: Vec<_> = listed.filter(|name| *name != "help").collect();

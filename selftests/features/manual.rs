@@ -4,7 +4,7 @@ use std::fs;
 
 use regex::Regex;
 
-use crate::support::manual::{blocks, code};
+use crate::support::manual::{Block, blocks, code};
 use crate::support::{Repo, project_root};
 
 fn squeezed(text: &str) -> String {
@@ -15,7 +15,7 @@ fn squeezed(text: &str) -> String {
 fn the_readme_leads_to_a_leak_a_fake_and_a_finding() {
     let repo = Repo::with(&[("go.mod", "module example.com/deploy\n\ngo 1.22\n")]);
     let mut codes = Vec::new();
-    for (language, text) in blocks("README.md").into_iter().filter(|block| block.0 != "text") {
+    for Block { language, text, .. } in blocks("README.md").into_iter().filter(|block| block.language != "text") {
         let words: Vec<_> = text.lines().next().unwrap().split(' ').collect();
         if language != "console" {
             repo.write(words[1], &text);

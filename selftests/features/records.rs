@@ -69,7 +69,9 @@ fn the_makers_rules_and_the_built_in_ones_find_each_kind_of_problem() {
 #[test]
 fn it_names_what_is_exposed_and_touches_nothing() {
     let mut repo = Repo::scripts("", &[("leaky", "aws s3 ls || true")]);
-    let (bin, temp, agent) = (repo.home.join("bin"), repo.scratch.path().join("tmp"), repo.home.join("agent"));
+    let bin = repo.home.join("bin");
+    let temp = repo.scratch.path().join("tmp");
+    let agent = repo.home.join("agent");
     ["aws", "docker"]
         .iter()
         .for_each(|name| repo.write(bin.join(name), format!("#!/bin/sh\n: >{}/ran", bin.display())));

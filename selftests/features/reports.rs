@@ -7,7 +7,6 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::support::Repo;
@@ -26,7 +25,8 @@ fn python(program: &str, file: &std::path::Path) -> Value {
 
 /// The lines that GitHub's runner would obey.
 fn commands(log: &str) -> Vec<&str> {
-    let (mut obeyed, mut resume) = (Vec::new(), None);
+    let mut obeyed = Vec::new();
+    let mut resume = None;
     for line in log.split(['\n', '\r']).map(str::trim_start) {
         match (&resume, line.strip_prefix("::stop-commands::")) {
             (Some(token), _) if line.starts_with(token) => resume = None,
@@ -64,8 +64,7 @@ fn hostile_names_and_output_stay_text_everywhere() {
     );
     assert_eq!(run.stderr, "");
     assert!(!page.contains("<img") && !page.contains("<script>x"));
-    let outside_code = Regex::new("(?s)````+\n.*?\n````+").unwrap().replace_all(&summary, "");
-    assert!(!outside_code.contains("<img") && !outside_code.contains("<script"), "{summary}");
+    assert!(!summary.contains("<img") && !summary.contains("<script"), "{summary}");
 
     let read = "import json, sys, xml.etree.ElementTree as tree
 cases = tree.parse(sys.argv[1]).iter('testcase')

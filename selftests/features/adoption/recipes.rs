@@ -4,13 +4,13 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{GATE, Repo, Run, project_root};
+use crate::support::{GATE, Repo, Run, manual, project_root};
 
 /// The block of code in the docs that has this comment.
 fn recipe(comment: &str) -> String {
-    let page = fs::read_to_string(project_root().join("docs/ci.md")).unwrap();
-    let block = page.split("```").find(|block| block.contains(&format!("\n# {comment}\n"))).unwrap();
-    block.split_once('\n').unwrap().1.into()
+    let comment = format!("# {comment}");
+    let mut texts = manual::blocks("docs/ci.md").into_iter().map(|block| block.text);
+    texts.find(|text| text.lines().any(|line| line == comment)).unwrap()
 }
 
 fn values(yaml: &str, key: &str) -> Vec<String> {
@@ -96,10 +96,9 @@ fn the_examples_for_records_limits_and_reports_run() {
     let repo = installed("", &[("a", "true")]);
     let suite = fs::read_to_string(repo.path.join("gate.toml")).unwrap();
     for name in ["records", "limits", "reports"] {
-        let page = fs::read_to_string(project_root().join(format!("docs/{name}.md"))).unwrap();
-        let blocks = |start: &'static str| page.split("```").filter_map(move |block| block.strip_prefix(start));
-        let config: String = blocks("toml\n").collect();
-        let commands: String = blocks("sh\n").filter(|block| block.starts_with("gate ")).collect();
+        let page = format!("docs/{name}.md");
+        let config = manual::code(&page, "toml");
+        let commands = manual::code_where(&page, |block| block.language == "sh" && block.text.starts_with("gate "));
         assert!(!config.is_empty() || !commands.is_empty(), "{name} has no example");
         repo.write("gate.toml", config + &suite);
         shell(&repo, &format!("{commands}gate")).exits(0);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{calls, run_once};
-use crate::support::{Repo, project_root};
+use crate::support::{Repo, manual, project_root};
 
 const TESTS: &str = r#"package maker
 
@@ -50,17 +50,15 @@ func TestBedrock(t *testing.T) {
 }
 "#;
 
-fn blocks(language: &str) -> String {
-    let page = fs::read_to_string(project_root().join("docs/fakes.md")).unwrap();
-    let section = page.split("\n## ").find(|section| section.starts_with("Testing a maker")).unwrap();
-    section.split("```").filter_map(|block| block.strip_prefix(&format!("{language}\n"))).collect()
+fn walk_through(language: &str) -> String {
+    manual::code_where("docs/fakes.md", |block| block.section == "Testing a maker" && block.language == language)
 }
 
 #[test]
 fn the_walk_through_works_as_written() {
     let repo = Repo::with(&[
         ("go.mod", "module example.com/maker\n\ngo 1.25\n"),
-        ("walk_test.go", &(TESTS.to_owned() + &blocks("go"))),
+        ("walk_test.go", &(TESTS.to_owned() + &walk_through("go"))),
         ("testdata/diagnosis.json", r#"{"args": ["sns", "create-topic", "--fixed"]}"#),
     ]);
     for entry in fs::read_dir(project_root().join("selftests/maker")).unwrap().map(Result::unwrap) {
@@ -71,7 +69,7 @@ fn the_walk_through_works_as_written() {
     }
     repo.run(&["TestIdentity"]).gives(&[("TestIdentity", "leak")]).says(r#"args = ["sts", "get-caller-identity"]"#);
 
-    repo.write("gate.toml", blocks("toml"));
+    repo.write("gate.toml", walk_through("toml"));
     let run = run_once(&repo);
     run.gives(&["TestIdentity", "TestCreate", "TestRows", "TestRepair", "TestBedrock"].map(|name| (name, "pass")));
     let repair = calls(&run, "TestRepair");

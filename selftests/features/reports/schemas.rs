@@ -12,7 +12,8 @@ fn published(name: &str) -> Value {
 }
 
 fn validate(name: &str, document: &Value) -> Result<(), String> {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
     compiler.add_resource("urn:schema", published(name)).unwrap();
     let index = compiler.compile("urn:schema", &mut schemas).unwrap();
     schemas.validate(document, index).map_err(|error| format!("{error:#}"))
