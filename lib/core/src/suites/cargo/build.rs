@@ -2,135 +2,85 @@
 //!
 //! The command goes on after an error, so that a member that doesn't build stops only those that need it.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
+use cargo_metadata::Target;
 use gate_sandbox::files;
-use serde::Deserialize;
 
-use super::CargoSuite;
-use super::packages::{Package, Target};
+use super::artifacts::Artifacts;
+use super::invocation::Cargo;
+use super::labels::Wanted;
+use super::packages::Package;
 use crate::cache;
 use crate::suites::Broken;
-use crate::world::{Desk, ToolOutput};
+use crate::tree::Snapshot;
+use crate::world::{Command, ToolOutput, Workspace, World};
 
-/// One line of `--message-format=json`. Which fields it has depends on its reason.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Message {
-    reason: String,
-    package_id: String,
-    pub target: Target,
-    profile: Profile,
-    features: Vec<String>,
-    pub filenames: Vec<PathBuf>,
-    pub executable: Option<PathBuf>,
-    message: Diagnostic,
-    pub linked_paths: Vec<String>,
-    pub env: Vec<(String, String)>,
-    pub out_dir: PathBuf,
-}
+/// The record which says that Cargo's own judgment of what is stale in the target folder can be trusted.
+const SOUND: &str = "sound";
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Profile {
-    test: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Diagnostic {
-    level: String,
-    rendered: Option<String>,
-}
-
-pub struct Build {
-    pub messages: Vec<Message>,
-    succeeded: bool,
-    /// What Cargo itself said, such as a build script's failure.
-    complaint: String,
-}
-
-/// Empties the target folder unless Cargo's own judgment of what is stale in it can be trusted.
-pub fn prepare(suite: &CargoSuite, desk: &Desk) -> Result<()> {
-    let (workspace, record) = (desk.world.workspace, suite.record(desk, "sound"));
+/// Empties the target folder unless it is sound.
+pub fn prepare(cargo: &Cargo, world: &World) -> Result<()> {
+    let slot = &world.workspace.slot;
+    let record = cargo.record(slot, SOUND);
     // Cargo doesn't notice that the tree has moved, as it does between levels, but its binaries know the old path.
-    let level = desk.world.level.as_str();
-    let key = cache::digest(&(&suite.toolchain.version, &suite.compiler, &suite.dependencies.commits, level));
+    let level = world.level.as_str();
+    let key = cache::digest(&(&cargo.toolchain.version, &cargo.compiler, &cargo.dependencies.commits, level));
     if cache::recall::<()>(&record, &key).is_none() {
-        files::remove(&workspace.slot.folder("out")?.join(suite.out()))?;
+        files::remove(&slot.folder("out")?.join(cargo.target_folder()))?;
         cache::remember(&record, &key, &())?;
     }
     Ok(())
 }
 
+/// The package's targets that hold tests which may be run.
+pub fn wanted_targets<'p>(cargo: &Cargo, wanted: &Wanted, package: &'p Package) -> Vec<&'p Target> {
+    package
+        .targets
+        .iter()
+        .filter(|target| target.test && wanted.has(&cargo.labels.of_target(package, target)))
+        .collect()
+}
+
+pub fn command(cargo: &Cargo, wanted: &Wanted, members: &[Package]) -> Command {
+    let targets: Vec<_> = members.iter().flat_map(|member| wanted_targets(cargo, wanted, member)).collect();
+    // Only an integration test can be built alone with the features and programs that it has in a whole run.
+    let builds_alone = |target: &&Target| target.is_test() && target.required_features.is_empty();
+    let chosen = if *wanted != Wanted::All && !targets.is_empty() && targets.iter().all(builds_alone) {
+        targets.iter().map(|target| format!("--test={}", target.name)).collect()
+    } else {
+        vec!["--tests".into()]
+    };
+    let flags = ["--profile=test", "--examples", "--keep-going", "--quiet", "--message-format=json"];
+    cargo.command("build").args(flags).args(chosen).args(cargo.choice(members, &[]))
+}
+
 /// An entry for a command that leaked. Cargo would not run the culprit again, so the next build starts afresh.
-pub fn leaked(suite: &CargoSuite, desk: &Desk, answer: &ToolOutput) -> Result<Option<Broken>> {
+pub fn leaked(cargo: &Cargo, workspace: &Workspace, answer: &ToolOutput) -> Result<Option<Broken>> {
     let Some(first) = answer.leaks.first() else { return Ok(None) };
-    files::remove(&suite.record(desk, "sound"))?;
+    files::remove(&cargo.record(&workspace.slot, SOUND))?;
     let output = format!("a build script or macro tried to get out: {}: {}\n", first.kind, first.target);
-    Ok(Some(Broken { leaks: answer.leaks.clone(), ..suite.broken(desk, suite.label(), output) }))
+    Ok(Some(Broken { leaks: answer.leaks.clone(), ..cargo.broken_workspace(&workspace.snapshot, output) }))
 }
 
-impl Build {
-    pub fn read(answer: &ToolOutput) -> Self {
-        // A procedural macro's own lines are among them.
-        let messages = answer.stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        Self { messages, succeeded: answer.succeeded, complaint: answer.stderr.clone() }
-    }
-
-    fn about<'a>(&'a self, package: &'a Package, reason: &'a str) -> impl Iterator<Item = &'a Message> {
-        self.messages.iter().filter(move |message| message.package_id == package.id && message.reason == reason)
-    }
-
-    pub fn test_binary<'a>(&'a self, package: &'a Package, target: &Target) -> Option<&'a Path> {
-        let mut built = self.about(package, "compiler-artifact");
-        built.find(|built| built.profile.test && built.target.is(target))?.executable.as_deref()
-    }
-
-    /// The package's own programs, by name.
-    pub fn programs<'a>(&'a self, package: &'a Package) -> impl Iterator<Item = (&'a str, &'a Path)> {
-        let built = self.about(package, "compiler-artifact");
-        let programs = built.filter(|built| !built.profile.test && built.target.kind() == "bin");
-        programs.filter_map(|built| Some((built.target.name.as_str(), built.executable.as_deref()?)))
-    }
-
-    pub fn script<'a>(&'a self, package: &'a Package) -> Option<&'a Message> {
-        self.about(package, "build-script-executed").last()
-    }
-
-    /// Whether Cargo passed over a target that was not built, because its `required-features` are off.
-    pub fn lacks_features(&self, package: &Package, target: &Target) -> bool {
-        let is_on = |name| self.about(package, "compiler-artifact").any(|built| built.features.contains(name));
-        !target.required_features.is_empty()
-            && errors(self.about(package, "compiler-message").filter(|said| said.target.is(target))).is_empty()
-            && (self.succeeded || !target.required_features.iter().all(is_on))
-    }
-
-    /// An entry for each target with errors of its own, and one for a package whose `missing` tests have none.
-    pub fn faults(&self, suite: &CargoSuite, desk: &Desk, package: &Package, missing: &[&Target]) -> Vec<Broken> {
-        let (label, mut broken) = (suite.label_of(package), Vec::<Broken>::new());
-        for target in package.targets.iter().filter(|_| !self.succeeded) {
-            let output = errors(self.about(package, "compiler-message").filter(|said| said.target.is(target)));
-            broken.extend((!output.is_empty()).then(|| suite.broken(desk, target.label(&label), output)));
+/// An entry for each target with errors of its own, and one for a package whose `missing` tests have none.
+pub fn faults(
+    cargo: &Cargo,
+    snapshot: &Snapshot,
+    artifacts: &Artifacts,
+    package: &Package,
+    missing: &[&Target],
+) -> Vec<Broken> {
+    let mut broken = Vec::new();
+    for target in &package.targets {
+        let errors = artifacts.errors_in(package, target);
+        if !artifacts.succeeded && !errors.is_empty() {
+            broken.push(cargo.broken(snapshot, cargo.labels.of_target(package, target), errors));
         }
-        let has_entry = |id: &str| broken.iter().any(|entry| entry.id == id);
-        if !has_entry(&label) && missing.iter().any(|target| !has_entry(&target.label(&label))) {
-            let of_libraries = errors(self.messages.iter().filter(|said| said.target.kind() == "lib"));
-            broken.push(suite.broken(desk, label, of_libraries + &self.complaint));
-        }
-        broken
     }
-
-    /// Why it failed, if it did.
-    pub fn failure(&self) -> Option<String> {
-        (!self.succeeded).then(|| errors(self.messages.iter()) + &self.complaint)
+    let label = cargo.labels.of_package(package);
+    let has_entry = |id: &str| broken.iter().any(|entry| entry.id == id);
+    if !has_entry(&label) && missing.iter().any(|target| !has_entry(&cargo.labels.of_target(package, target))) {
+        broken.push(cargo.broken(snapshot, label, artifacts.errors_in_libraries()));
     }
-}
-
-/// A library is compiled twice, with and without its tests, and says the same each time.
-fn errors<'a>(messages: impl Iterator<Item = &'a Message>) -> String {
-    let mut seen = std::collections::HashSet::new();
-    let errors = messages.map(|said| &said.message).filter(|said| said.level.starts_with("error"));
-    errors.filter_map(|said| said.rendered.as_deref()).filter(|text| seen.insert(*text)).collect()
+    broken
 }

@@ -1,34 +1,26 @@
-//! Settles a workspace's lock file, and copies the crates that it names to where the sandbox can read them.
-//!
-//! The sandbox never sees the operator's CARGO_HOME. On the host, `cargo vendor` works on a copy of the manifests
-//! with a config made of registry settings only, so nothing that the project or a crate brings is run there.
+//! Settles a workspace's lock file, and keeps the crates that it names where the sandbox can read them.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use gate_sandbox::{Role, files};
+use gate_sandbox::{Access, Mount, Role, files};
 use serde::{Deserialize, Serialize};
-use toml::{Table, Value};
 use walkdir::WalkDir;
 
-use super::workspaces::MANIFEST;
-use super::{CargoSuite, settings, toolchain};
+use super::toolchain::Toolchain;
+use super::vendor;
+use super::workspaces::{LOCK, MANIFEST};
 use crate::cache::{self, Stamp};
-use crate::suites::Broken;
 use crate::tree::Snapshot;
-use crate::world::{Command, Desk, Workspace, fetch};
+use crate::world::{Command, Desk, Equipment, Workspace};
 
-/// Where the slot's folder of this name is in the sandbox, read-only.
-pub const CRATES: (&str, &str) = ("crates", "/gate/crates");
-pub const LOCK: &str = "Cargo.lock";
+/// Where [`folder`] is in the sandbox, read-only.
+pub const CRATES: &str = "/gate/crates";
 /// How Cargo says that it would have gone to a registry or a git server.
 const NOT_FETCHED: [&str; 2] = ["offline", "registry index was not found"];
-/// What the fetch shares with the operator's CARGO_HOME: downloads, their locks, and tokens.
-const SHARED_FOLDERS: [&str; 2] = ["registry", "git"];
-const SHARED_FILES: [&str; 4] = [".package-cache", ".package-cache-mutate", "credentials", "credentials.toml"];
-const SOURCE: &str = "gate-fetched";
 
 /// Paths are the sandbox's.
 #[derive(Default, Hash, Serialize, Deserialize)]
@@ -41,123 +33,86 @@ pub struct Dependencies {
     pub commits: Vec<String>,
 }
 
-/// The inner error is a workspace that Cargo can't load.
-pub fn settle(suite: &CargoSuite, desk: &mut Desk) -> Result<Result<Dependencies, Box<Broken>>> {
-    let (workspace, root) = (desk.world.workspace, &suite.root.folder);
-    let name = &cache::digest(root)[..8];
-    let (folder, inside) = (workspace.slot.folder(CRATES.0)?.join(name), Path::new(CRATES.1).join(name));
-    let (record, inputs) = (workspace.slot.path.join(format!("cargo-{name}.fetched")), inputs(suite, workspace));
-    let known: Option<(Dependencies, String)> = cache::recall(&record, &inputs);
-    if let Some((known, _)) = known.filter(|(_, stamps)| *stamps == stamps_in(&folder)) {
-        return Ok(Ok(known));
+pub enum Settled {
+    Ready(Dependencies),
+    /// With what Cargo said of the workspace.
+    Unloadable(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    dependencies: Dependencies,
+    /// Of the fetched files, as they were left.
+    stamps: String,
+}
+
+/// On the host. It holds a folder for each workspace.
+pub fn folder(workspace: &Workspace) -> Result<PathBuf> {
+    workspace.slot.folder("crates")
+}
+
+pub fn show(workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
+    let crates = Mount { host: folder(workspace)?, at: CRATES.into(), access: Access::ReadOnly };
+    if !equipment.mounts.contains(&crates) {
+        equipment.mounts.push(crates);
     }
-    let alone = Command::new(["sh", "-c", "cargo fetch --offline && cat Cargo.lock"], root);
-    let answer = desk.tool(&suite.with_toolchain(alone), Role::Build)?;
-    let (lock, home) = if answer.succeeded {
-        (answer.stdout, None)
+    Ok(())
+}
+
+/// For the Cargo workspace at `root`, which messages call `label`.
+pub fn settle(root: &Path, toolchain: &Toolchain, label: &str, desk: &mut Desk) -> Result<Settled> {
+    let workspace = desk.world.workspace;
+    let name = &cache::digest(&root)[..8];
+    let on_host = folder(workspace)?.join(name);
+    let inside = Path::new(CRATES).join(name);
+    let record = workspace.slot.path.join(format!("cargo-{name}.fetched"));
+    let key = inputs(toolchain, &workspace.snapshot);
+    if let Some(known) = cache::recall::<Record>(&record, &key).filter(|known| known.stamps == stamps_in(&on_host)) {
+        return Ok(Settled::Ready(known.dependencies));
+    }
+
+    let mut dependencies = Dependencies::default();
+    // A workspace that needs nothing from outside the tree is settled in the sandbox.
+    let offline = Command::new(["sh", "-c", "cargo fetch --offline && cat Cargo.lock"], root);
+    let answer = desk.tool(&Command { path: toolchain.path.clone(), ..offline }, Role::Build)?;
+    let lock = if answer.succeeded {
+        answer.stdout
     } else if NOT_FETCHED.iter().any(|words| answer.stderr.contains(words)) {
-        (vendor(suite, workspace, &folder)?, Some(inside.join("home")))
+        dependencies.home = Some(inside.join(vendor::HOME));
+        vendor::fill(&on_host, workspace, root, toolchain, label)?
     } else {
-        return Ok(Err(Box::new(suite.broken(desk, suite.label(), answer.stderr))));
+        return Ok(Settled::Unloadable(answer.stderr));
     };
-    let is_the_trees = workspace.snapshot.text(&root.join(LOCK)).is_ok_and(|own| own == lock);
-    // A build script that watches its whole package would run again for a new date.
-    if fs::read_to_string(folder.join(LOCK)).ok().as_ref() != Some(&lock) {
-        files::write(&folder.join(LOCK), &lock)?;
+    if !workspace.snapshot.text(&root.join(LOCK)).is_ok_and(|own| own == lock) {
+        dependencies.lock = Some(inside.join(LOCK));
     }
-    open_to_all(&folder)?;
-    let commits = lock.lines().filter(|line| line.starts_with("source = \"git+")).map(String::from).collect();
-    let settled = Dependencies { lock: (!is_the_trees).then(|| inside.join(LOCK)), home, commits };
-    cache::remember(&record, &inputs, &(&settled, stamps_in(&folder)))?;
-    Ok(Ok(settled))
+    dependencies.commits = lock.lines().filter(|line| line.starts_with("source = \"git+")).map(String::from).collect();
+
+    // A build script that watches its whole package would run again for a new date.
+    if !fs::read_to_string(on_host.join(LOCK)).is_ok_and(|kept| kept == lock) {
+        files::write(&on_host.join(LOCK), &lock)?;
+    }
+    open_to_all(&on_host)?;
+    let settled = Record { dependencies, stamps: stamps_in(&on_host) };
+    cache::remember(&record, &key, &settled)?;
+    Ok(Settled::Ready(settled.dependencies))
 }
 
 fn is_read_by_the_resolver(file: &Path) -> bool {
     file.ends_with(MANIFEST) || file.ends_with(LOCK) || file.parent().is_some_and(|folder| folder.ends_with(".cargo"))
 }
 
-fn inputs(suite: &CargoSuite, workspace: &Workspace) -> String {
-    let snapshot = &workspace.snapshot;
+fn inputs(toolchain: &Toolchain, snapshot: &Snapshot) -> String {
     let files = snapshot.files.iter().filter(|file| is_read_by_the_resolver(file));
-    cache::digest(&(&suite.toolchain.version, files.map(|file| (file, snapshot.read(file).ok())).collect::<Vec<_>>()))
+    let contents: Vec<_> = files.map(|file| (file, snapshot.read(file).ok())).collect();
+    cache::digest(&(&toolchain.version, contents))
 }
 
 /// Down to each crate's folder. Cargo checks the files in those against their checksums.
 fn stamps_in(folder: &Path) -> String {
     let entries = WalkDir::new(folder).max_depth(2).into_iter().flatten();
-    let stamps: std::collections::BTreeMap<_, _> =
-        entries.map(|entry| (entry.path().to_path_buf(), Stamp::of(entry.path()))).collect();
+    let stamps: BTreeMap<_, _> = entries.map(|entry| (entry.path().to_path_buf(), Stamp::of(entry.path()))).collect();
     cache::digest(&stamps)
-}
-
-/// Fills `folder` with the crates and a config that leads to them, and returns the lock file.
-fn vendor(suite: &CargoSuite, workspace: &Workspace, folder: &Path) -> Result<String> {
-    let host = workspace.context.host;
-    // Its config may hold a token.
-    let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in(&workspace.slot.path)?;
-    // Cargo's search for a workspace above a package stops at CARGO_HOME.
-    let copy = home.path().join("tree");
-    copy_manifests(&workspace.snapshot, &copy)?;
-    let settings = settings::for_fetching(workspace, &suite.root.folder, &copy)?;
-    files::write(&home.path().join("config.toml"), settings.to_string())?;
-    if let Some(theirs) = settings::cargo_home(host) {
-        // Where a folder can't be made, the downloads are the gate's own, and last for this fetch only.
-        let folders = SHARED_FOLDERS.iter().filter(|name| fs::create_dir_all(theirs.join(name)).is_ok());
-        for name in folders.chain(SHARED_FILES.iter().filter(|name| theirs.join(name).is_file())) {
-            files::link(&home.path().join(name), theirs.join(name))?;
-        }
-    }
-    let root = copy.join(&suite.root.folder);
-    let mut command = toolchain::on_host(host, suite.toolchain.program("cargo")?);
-    command.env("CARGO_HOME", home.path()).env("RUSTC", suite.toolchain.program("rustc")?);
-    command.args(["vendor", "--versioned-dirs", "--respect-source-config", "--manifest-path"]);
-    command.arg(root.join(MANIFEST)).arg(folder.join("vendor"));
-    let printed = fetch(workspace, &format!("the crates that {} needs", suite.label()), &mut command)?;
-    let lock = fs::read_to_string(root.join(LOCK)).context("read the lock file that Cargo made")?;
-
-    let mut indexes = Table::new();
-    for (name, registry) in settings.get("registries").and_then(Value::as_table).into_iter().flatten() {
-        indexes.extend(registry.get("index").map(|index| (name.clone(), index.clone())));
-    }
-    for (variable, index) in host.env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str())) {
-        if let Some(name) = variable.strip_prefix("CARGO_REGISTRIES_").and_then(|rest| rest.strip_suffix("_INDEX")) {
-            let name = name.to_lowercase();
-            indexes.extend([name.replace('_', "-"), name].map(|name| (name, index.into())));
-        }
-    }
-    files::write(&folder.join("home/config.toml"), sandboxs_config(&printed, indexes, &lock)?.to_string())?;
-    Ok(lock)
-}
-
-/// What `cargo vendor` printed, and the address of each registry that the lock file names anyway.
-fn sandboxs_config(printed: &str, indexes: Table, lock: &str) -> Result<Table> {
-    let one = |key: &str, value: Value| Value::from(Table::from_iter([(key.to_owned(), value)]));
-    let mut printed: Table = printed.parse().context("read the config that `cargo vendor` printed")?;
-    let Some(Value::Table(mut sources)) = printed.remove("source") else { return Ok(Table::new()) };
-    sources.retain(|_, source| source.get("replace-with").is_some());
-    sources.iter_mut().for_each(|(_, source)| source["replace-with"] = SOURCE.into());
-    sources.insert(SOURCE.into(), one("directory", "vendor".into()));
-    let is_used = |index: &Value| index.as_str().is_some_and(|index| lock.contains(index));
-    let used = indexes.into_iter().filter(|(_, index)| is_used(index)).map(|(name, index)| (name, one("index", index)));
-    let tables = [
-        ("source", sources.into()),
-        ("registries", Table::from_iter(used).into()),
-        ("net", one("offline", true.into())),
-    ];
-    Ok(tables.into_iter().map(|(key, table)| (key.to_owned(), table)).collect())
-}
-
-/// Cargo wants each package to have a target, so the source files are there, but empty.
-fn copy_manifests(snapshot: &Snapshot, copy: &Path) -> Result<()> {
-    for file in &snapshot.files {
-        if file.ends_with(MANIFEST) || file.ends_with(LOCK) {
-            // A link that leads nowhere is no manifest in the sandbox either.
-            snapshot.read(file).map_or(Ok(()), |bytes| files::write(&copy.join(file), bytes))?;
-        } else if file.extension().is_some_and(|extension| extension == "rs") {
-            files::write(&copy.join(file), "")?;
-        }
-    }
-    Ok(())
 }
 
 /// Whatever the operator's umask, the sandbox's user must be able to read these.

@@ -9,47 +9,59 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use gate_sandbox::files;
+use gate_report::Location;
+use gate_sandbox::{Role, files};
 
-use super::CargoSuite;
-use super::dependencies::CRATES;
+use super::dependencies::{self, CRATES};
+use super::invocation::Cargo;
 use super::packages::{Package, relative};
+use crate::common::resolve;
 use crate::world::{Desk, ToolOutput};
 
-const STAND_IN: (&str, &str) =
-    ("rustdoc", "#!/bin/sh\nprintf '%s\\0' '' gate-rustdoc \"$CARGO_MANIFEST_DIR\" \"$#\" \"$@\"\n");
+const RUSTDOC: &str = "rustdoc";
+/// Prints a mark, the package's folder, the number of arguments and each of them, with a zero byte around each word.
+const STAND_IN: &str = "#!/bin/sh\nprintf '%s\\0' '' gate-rustdoc \"$CARGO_MANIFEST_DIR\" \"$#\" \"$@\"\n";
 /// How Cargo hands on the project's `runner`, which the gate uses for no test, and its own `--quiet`.
 const DROPPED: [&str; 3] = ["--test-runtool", "--test-runtool-arg", "--test-args"];
 
 /// `unbuilt` are the members to leave out, because one of them would stop Cargo.
-pub fn ask(suite: &CargoSuite, desk: &mut Desk, members: &[Package], unbuilt: &[&Package]) -> Result<ToolOutput> {
-    let stand_in = desk.world.workspace.slot.folder(CRATES.0)?.join(STAND_IN.0);
-    files::write(&stand_in, STAND_IN.1)?;
+pub fn ask(cargo: &Cargo, desk: &mut Desk, members: &[Package], unbuilt: &[&Package]) -> Result<ToolOutput> {
+    // The stand-in would hide that the real one is missing.
+    cargo.toolchain.program(RUSTDOC)?;
+    let stand_in = dependencies::folder(desk.world.workspace)?.join(RUSTDOC);
+    files::write(&stand_in, STAND_IN)?;
     std::fs::set_permissions(&stand_in, Permissions::from_mode(0o755))?;
-    let command = suite.cargo("test").args(["--doc", "--quiet"]).args(suite.choice(members, unbuilt));
-    suite.call(desk, &command.env("RUSTDOC", Path::new(CRATES.1).join(STAND_IN.0)))
+    let command = cargo.command("test").args(["--doc", "--quiet"]).args(cargo.choice(members, unbuilt));
+    desk.tool(&command.env("RUSTDOC", Path::new(CRATES).join(RUSTDOC)), Role::Build)
 }
 
-/// The arguments for each package, by its folder.
+/// The command for each package, by its folder.
 pub fn read(printed: &str) -> HashMap<PathBuf, Vec<String>> {
-    let (mut found, mut words) = (HashMap::new(), printed.split('\0'));
+    let mut commands = HashMap::new();
+    let mut words = printed.split('\0');
     while words.any(|word| word == "gate-rustdoc") {
-        let Some((folder, count)) = words.next().zip(words.next().and_then(|count| count.parse().ok())) else { break };
-        let (mut given, mut args) = (words.by_ref().take(count), Vec::new());
-        while let Some(word) = given.next() {
-            if DROPPED.contains(&word) {
-                given.next();
-            } else {
-                args.push(word.to_owned());
-            }
-        }
-        found.insert(relative(Path::new(folder)), args);
+        let Some(folder) = words.next() else { break };
+        let Some(count) = words.next().and_then(|count| count.parse().ok()) else { break };
+        commands.insert(relative(folder), command(words.by_ref().take(count)));
     }
-    found
+    commands
 }
 
-/// The file and line in a name like `src/lib.rs - add (line 3)`. The file is relative to the workspace.
-pub fn place(name: &str) -> Option<(&str, u32)> {
+fn command<'a>(mut given: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut argv = vec![RUSTDOC.to_owned()];
+    while let Some(word) = given.next() {
+        if DROPPED.contains(&word) {
+            given.next();
+        } else {
+            argv.push(word.into());
+        }
+    }
+    argv
+}
+
+/// Reads a name like `src/lib.rs - add (line 3)`, whose file is relative to the workspace at `root`.
+pub fn location(name: &str, root: &Path) -> Option<Location> {
     let (file, rest) = name.split_once(" - ")?;
-    Some((file, rest.rsplit_once("(line ")?.1.strip_suffix(')')?.parse().ok()?))
+    let (_, line) = rest.strip_suffix(')')?.rsplit_once("(line ")?;
+    Some(Location { file: relative(resolve(root, file)).display().to_string(), line: Some(line.parse().ok()?) })
 }

@@ -3,18 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use cargo_metadata::semver::Version;
+use cargo_metadata::{PackageId, Target, TargetKind};
 use gate_sandbox::paths::TREE;
 use serde::Deserialize;
+use toml::Value;
 
 use super::workspaces::manifest;
 use crate::common::resolve;
 use crate::tree::Snapshot;
 
+/// The crate's own `Package` turns `rust-version = "1.70"` into `1.70.0`, and a test must be given it as written.
 #[derive(Deserialize)]
 pub struct Package {
-    pub id: String,
+    pub id: PackageId,
     pub name: String,
-    pub version: String,
+    pub version: Version,
     pub manifest_path: PathBuf,
     pub targets: Vec<Target>,
     pub authors: Vec<String>,
@@ -27,18 +31,7 @@ pub struct Package {
     pub readme: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Target {
-    pub name: String,
-    kind: Vec<String>,
-    src_path: PathBuf,
-    pub test: bool,
-    pub doctest: bool,
-    #[serde(rename = "required-features")]
-    pub required_features: Vec<String>,
-}
-
+/// The members, by name.
 pub fn read(metadata: &str) -> Result<Vec<Package>> {
     #[derive(Deserialize)]
     struct Metadata {
@@ -50,7 +43,8 @@ pub fn read(metadata: &str) -> Result<Vec<Package>> {
 }
 
 /// A path in the sandbox, relative to the top of the tree.
-pub fn relative(path: &Path) -> PathBuf {
+pub fn relative(path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
     resolve(Path::new(""), path.strip_prefix(TREE).unwrap_or(path))
 }
 
@@ -62,35 +56,47 @@ impl Package {
     /// Only the manifest says which targets have `harness = false`.
     pub fn has_harness(&self, target: &Target, snapshot: &Snapshot) -> bool {
         let manifest = manifest(snapshot, &self.folder());
-        let is_named = |table: &&toml::Value| table.get("name").and_then(toml::Value::as_str) == Some(&target.name);
-        let table = manifest.get(target.kind()).and_then(|tables| match tables.as_array() {
-            Some(tables) => tables.iter().find(is_named),
-            None => Some(tables),
-        });
+        let is_named = |table: &&Value| table.get("name").and_then(Value::as_str) == Some(&target.name);
+        let table = match manifest.get(Kind::of(target).as_str()) {
+            Some(Value::Array(tables)) => tables.iter().find(is_named),
+            table => table,
+        };
         table.and_then(|table| table.get("harness")?.as_bool()).unwrap_or(true)
     }
 }
 
-impl Target {
-    /// As the manifest's tables are named: every kind of library is `lib`.
-    pub fn kind(&self) -> &str {
-        let is_its_own = |kind: &&str| ["bin", "test", "example", "bench", "custom-build"].contains(kind);
-        self.kind.iter().map(String::as_str).find(is_its_own).unwrap_or("lib")
+/// A target's kind, with every sort of library as one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Library,
+    Program,
+    Test,
+    Example,
+    Benchmark,
+    BuildScript,
+}
+
+impl Kind {
+    pub fn of(target: &Target) -> Self {
+        match target.kind.first() {
+            Some(TargetKind::Bin) => Self::Program,
+            Some(TargetKind::Test) => Self::Test,
+            Some(TargetKind::Example) => Self::Example,
+            Some(TargetKind::Bench) => Self::Benchmark,
+            Some(TargetKind::CustomBuild) => Self::BuildScript,
+            _ => Self::Library,
+        }
     }
 
-    pub fn is(&self, other: &Self) -> bool {
-        self.name == other.name && self.kind() == other.kind()
-    }
-
-    pub fn file(&self) -> PathBuf {
-        relative(&self.src_path)
-    }
-
-    /// What its tests' ids start with, given what its package's do.
-    pub fn label(&self, package: &str) -> String {
-        match self.kind() {
-            "lib" | "custom-build" => package.into(),
-            kind => format!("{package}/{kind}/{}", self.name),
+    /// As the manifest's tables are named.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Library => "lib",
+            Self::Program => "bin",
+            Self::Test => "test",
+            Self::Example => "example",
+            Self::Benchmark => "bench",
+            Self::BuildScript => "custom-build",
         }
     }
 }

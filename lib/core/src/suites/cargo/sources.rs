@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use gate_report::Location;
+
 use crate::tree::Snapshot;
 
 /// How many lines above a function its attribute may be.
@@ -13,6 +15,14 @@ struct Function {
     line: u32,
     /// The last module that was opened above it in its file.
     module: String,
+}
+
+/// A function that a test's name may stand for.
+struct Namesake<'a> {
+    file: &'a Path,
+    /// The file's place in its crate, such as `inner/tests`.
+    module: PathBuf,
+    function: &'a Function,
 }
 
 /// Reads each file once.
@@ -33,33 +43,21 @@ impl<'a> Sources<'a> {
         functions.map(|function| function.name.clone()).collect()
     }
 
-    /// The file and line of each test of the target that starts at `root`. One that a macro names has only `root`.
-    pub fn locate(&mut self, root: &Path, tests: &[String]) -> Vec<(String, Option<u32>)> {
-        let folder = root.parent().unwrap_or(root);
-        let mut by_name: HashMap<&str, Vec<(&Path, PathBuf, &Function)>> = HashMap::new();
-        for file in self.load(folder) {
-            let module = file.strip_prefix(folder).unwrap_or(file).with_extension("");
-            let module = match module.parent() {
-                _ if file == root => PathBuf::new(),
-                Some(parent) if module.ends_with("mod") => parent.into(),
-                _ => module,
-            };
+    /// Where each test of the target that starts at `root` is. One that a macro names is nowhere.
+    pub fn locate(&mut self, root: &Path, tests: &[String]) -> Vec<Option<Location>> {
+        let mut by_name: HashMap<&str, Vec<Namesake>> = HashMap::new();
+        for file in self.load(root.parent().unwrap_or(root)) {
+            let module = module_of(file, root);
             for function in &self.read[file] {
-                by_name.entry(&function.name).or_default().push((file, module.clone(), function));
+                by_name.entry(&function.name).or_default().push(Namesake { file, module: module.clone(), function });
             }
         }
-        let place = |test: &String| {
-            let mut path: PathBuf = test.split("::").map(|part| part.trim_start_matches("r#")).collect();
-            let namesakes = by_name.get(path.file_name()?.to_str()?)?;
-            path.pop();
-            let possible = namesakes.iter().rev().filter(|(_, module, _)| path.starts_with(module));
-            let (file, _, function) = possible.max_by_key(|(_, module, function)| {
-                let inline = path.strip_prefix(module).ok().and_then(Path::file_name).unwrap_or_default();
-                (module.components().count(), *inline == *function.module)
-            })?;
-            Some((file.display().to_string(), Some(function.line)))
+        let locate = |test: &String| {
+            let path: PathBuf = test.split("::").map(|part| part.trim_start_matches("r#")).collect();
+            let found = likeliest(by_name.get(path.file_name()?.to_str()?)?, path.parent()?)?;
+            Some(Location { file: found.file.display().to_string(), line: Some(found.function.line) })
         };
-        tests.iter().map(|test| place(test).unwrap_or((root.display().to_string(), None))).collect()
+        tests.iter().map(locate).collect()
     }
 
     fn load(&mut self, folder: &Path) -> Vec<&'a Path> {
@@ -73,14 +71,37 @@ impl<'a> Sources<'a> {
     }
 }
 
+fn module_of(file: &Path, root: &Path) -> PathBuf {
+    if file == root {
+        return PathBuf::new();
+    }
+    let mut module = file.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(file).with_extension("");
+    if module.ends_with("mod") {
+        module.pop();
+    }
+    module
+}
+
+/// For a test in `module`: the one in the deepest file on the way there, and then in the right inline module.
+fn likeliest<'a>(namesakes: &'a [Namesake], module: &Path) -> Option<&'a Namesake<'a>> {
+    // Of equals, `max_by_key` takes the last.
+    let possible = namesakes.iter().rev().filter(|namesake| module.starts_with(&namesake.module));
+    possible.max_by_key(|namesake| {
+        let inline = module.strip_prefix(&namesake.module).ok().and_then(Path::file_name).unwrap_or_default();
+        (namesake.module.components().count(), *inline == *namesake.function.module)
+    })
+}
+
 /// The functions with an attribute such as `#[test]`, `#[tokio::test]` or `#[bench]`.
 fn functions(source: &str) -> Vec<Function> {
-    let (mut found, mut module, mut marked) = (Vec::new(), "", None);
+    let is_mark = |attribute: &str| {
+        let name = attribute.split(['(', ']']).next().unwrap_or_default();
+        name.contains("test") || name == "bench"
+    };
+    let mut found = Vec::new();
+    let mut module = "";
+    let mut marked = None;
     for (text, line) in source.lines().map(str::trim).zip(1..).filter(|(text, _)| !text.starts_with("//")) {
-        let is_mark = |attribute: &str| {
-            let name = attribute.split(['(', ']']).next().unwrap_or_default();
-            name.contains("test") || name == "bench"
-        };
         if text.starts_with("#[") && text.split("#[").any(is_mark) {
             marked = Some(line);
         }

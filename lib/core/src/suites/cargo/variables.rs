@@ -1,13 +1,16 @@
 //! The variables that `cargo test` gives a test as it runs.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::Result;
+use cargo_metadata::Target;
+use toml::Value;
 
-use super::build::Build;
+use super::artifacts::Artifacts;
+use super::invocation::Cargo;
 use super::packages::Package;
-use super::{CargoSuite, settings};
+use super::settings;
 use crate::suites::OUT;
 use crate::world::{World, in_tree};
 
@@ -16,68 +19,91 @@ pub type Variables = BTreeMap<String, String>;
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
 /// Those that all of a package's tests get.
-pub fn of_package(suite: &CargoSuite, world: &World, build: &Build, package: &Package) -> Result<Variables> {
-    let mut variables = configured(suite, world)?;
-    let version = package.version.split('+').next().unwrap_or_default();
-    let (release, pre) = version.split_once('-').unwrap_or((version, ""));
-    let (mut numbers, authors) = (release.split('.'), package.authors.join(":"));
-    let described = [
-        ("NAME", Some(&*package.name)),
-        ("VERSION", Some(&package.version)),
-        ("VERSION_MAJOR", numbers.next()),
-        ("VERSION_MINOR", numbers.next()),
-        ("VERSION_PATCH", numbers.next()),
-        ("VERSION_PRE", Some(pre)),
-        ("AUTHORS", Some(&authors)),
-        ("DESCRIPTION", package.description.as_deref()),
-        ("HOMEPAGE", package.homepage.as_deref()),
-        ("REPOSITORY", package.repository.as_deref()),
-        ("LICENSE", package.license.as_deref()),
-        ("LICENSE_FILE", package.license_file.as_deref()),
-        ("RUST_VERSION", package.rust_version.as_deref()),
-        ("README", package.readme.as_deref()),
-    ];
-    variables.extend(described.map(|(name, value)| (format!("CARGO_PKG_{name}"), value.unwrap_or_default().into())));
-    let mut paths = vec![
-        ("CARGO", suite.cargo.clone()),
-        ("CARGO_MANIFEST_DIR", in_tree(&package.folder())),
-        ("CARGO_MANIFEST_PATH", package.manifest_path.clone()),
-    ];
-    if let Some(script) = build.script(package) {
+pub fn of_package(cargo: &Cargo, world: &World, artifacts: &Artifacts, package: &Package) -> Result<Variables> {
+    let mut variables = configured(cargo, world)?;
+    variables.extend(described(package));
+    if let Some(script) = artifacts.script(package) {
         variables.extend(script.env.iter().cloned());
-        paths.push(("OUT_DIR", script.out_dir.clone()));
+        variables.insert("OUT_DIR".into(), script.out_dir.to_string());
     }
-    variables.extend(paths.into_iter().map(|(name, path)| (name.into(), path.display().to_string())));
+    let paths = [
+        ("CARGO", &cargo.program),
+        ("CARGO_MANIFEST_DIR", &in_tree(&package.folder())),
+        ("CARGO_MANIFEST_PATH", &package.manifest_path),
+    ];
+    variables.extend(paths.map(|(name, path)| (name.into(), path.display().to_string())));
     Ok(variables)
 }
 
-/// An integration test or a benchmark is told where its package's programs are.
-pub fn programs(build: &Build, package: &Package) -> Variables {
-    build.programs(package).map(|(name, path)| (format!("CARGO_BIN_EXE_{name}"), path.display().to_string())).collect()
+/// Those that the test binary at `program` gets besides.
+pub fn of_test_binary(
+    cargo: &Cargo,
+    artifacts: &Artifacts,
+    package: &Package,
+    target: &Target,
+    program: &Path,
+) -> Variables {
+    let mut variables = Variables::new();
+    if let Some(profile) = program.ancestors().nth(2) {
+        variables.insert(LIBRARY_PATH.into(), library_path(cargo, artifacts, profile));
+    }
+    if target.is_test() || target.is_bench() {
+        variables
+            .extend(artifacts.programs(package).map(|(name, path)| (format!("CARGO_BIN_EXE_{name}"), path.into())));
+    }
+    variables
+}
+
+/// Those that a library's `rustdoc` command gets besides.
+pub fn of_doctests(cargo: &Cargo, artifacts: &Artifacts, library: &Target, argv: &[String]) -> Variables {
+    let mut variables = Variables::from([("CARGO_CRATE_NAME".into(), library.name.replace('-', "_"))]);
+    if let Some(profile) = argv.iter().find_map(|arg| Path::new(arg.strip_prefix("dependency=")?).parent()) {
+        variables.insert(LIBRARY_PATH.into(), library_path(cargo, artifacts, profile));
+    }
+    variables
 }
 
 /// Where shared libraries are looked for. `profile` is the folder that holds `deps`.
-pub fn library_path(suite: &CargoSuite, build: &Build, profile: &Path) -> (String, String) {
-    let linked = build.messages.iter().flat_map(|message| &message.linked_paths);
-    let linked = linked.map(|path| PathBuf::from(path.split_once('=').map_or(&**path, |(_kind, path)| path)));
-    let mut folders: Vec<_> = linked.filter(|path| path.starts_with(OUT)).collect();
-    folders.sort();
-    folders.dedup();
-    folders.extend([profile.into(), profile.join("deps"), suite.toolchain.libraries.clone()]);
-    let folders: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
-    (LIBRARY_PATH.into(), folders.join(":"))
+fn library_path(cargo: &Cargo, artifacts: &Artifacts, profile: &Path) -> String {
+    let linked: BTreeSet<_> = artifacts.linked_folders().filter(|folder| folder.starts_with(OUT)).collect();
+    let deps = profile.join("deps");
+    let folders = linked.into_iter().chain([profile, &deps, &cargo.toolchain.libraries]);
+    folders.map(Path::to_string_lossy).collect::<Vec<_>>().join(":")
+}
+
+/// What the manifest says of the package. A key that it lacks gives an empty variable.
+fn described(package: &Package) -> Variables {
+    let version = &package.version;
+    let or_empty = |value: &Option<String>| value.clone().unwrap_or_default();
+    let values = [
+        ("NAME", package.name.clone()),
+        ("VERSION", version.to_string()),
+        ("VERSION_MAJOR", version.major.to_string()),
+        ("VERSION_MINOR", version.minor.to_string()),
+        ("VERSION_PATCH", version.patch.to_string()),
+        ("VERSION_PRE", version.pre.to_string()),
+        ("AUTHORS", package.authors.join(":")),
+        ("DESCRIPTION", or_empty(&package.description)),
+        ("HOMEPAGE", or_empty(&package.homepage)),
+        ("REPOSITORY", or_empty(&package.repository)),
+        ("LICENSE", or_empty(&package.license)),
+        ("LICENSE_FILE", or_empty(&package.license_file)),
+        ("RUST_VERSION", or_empty(&package.rust_version)),
+        ("README", or_empty(&package.readme)),
+    ];
+    values.map(|(name, value)| (format!("CARGO_PKG_{name}"), value)).into()
 }
 
 /// The `[env]` tables of the project's own Cargo config.
-fn configured(suite: &CargoSuite, world: &World) -> Result<Variables> {
+fn configured(cargo: &Cargo, world: &World) -> Result<Variables> {
     let mut variables = Variables::new();
-    for (base, table) in settings::of_project(&world.workspace.snapshot, &suite.root.folder)? {
-        for (name, entry) in table.get("env").and_then(toml::Value::as_table).into_iter().flatten() {
-            let is = |key| entry.get(key).and_then(toml::Value::as_bool).unwrap_or(false);
+    for file in settings::of_project(&world.workspace.snapshot, &cargo.root.folder)? {
+        for (name, entry) in file.table.get("env").and_then(Value::as_table).into_iter().flatten() {
+            let is = |key| entry.get(key).and_then(Value::as_bool).unwrap_or(false);
             let Some(value) = entry.get("value").unwrap_or(entry).as_str() else { continue };
             if is("force") || world.environment.get(name).is_none() {
                 let value =
-                    if is("relative") { in_tree(&base).join(value).display().to_string() } else { value.into() };
+                    if is("relative") { in_tree(&file.base).join(value).display().to_string() } else { value.into() };
                 variables.insert(name.clone(), value);
             }
         }

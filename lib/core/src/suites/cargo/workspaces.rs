@@ -9,6 +9,7 @@ use crate::common::resolve;
 use crate::tree::Snapshot;
 
 pub const MANIFEST: &str = "Cargo.toml";
+pub const LOCK: &str = "Cargo.lock";
 /// A manifest below one of these is output, someone else's code or a test's data, unless a workspace names it.
 const PASSED_OVER: [&str; 9] =
     ["target", "vendor", "node_modules", "fixture", "fixtures", "test-fixtures", "testdata", "test-data", "test_data"];
@@ -18,8 +19,13 @@ pub struct Root {
     pub folder: PathBuf,
     /// The suite covers the members at or below this folder. None is all of them.
     pub part: Option<PathBuf>,
-    /// The packages that Cargo would look for here, as (name, folder).
-    pub packages: Vec<(String, PathBuf)>,
+    /// Those that Cargo would look for here. The workspace may not name them all as members.
+    pub packages: Vec<Candidate>,
+}
+
+pub struct Candidate {
+    pub name: String,
+    pub folder: PathBuf,
 }
 
 /// A declared suite is the one workspace that its path is in. Otherwise every one below the path is found.
@@ -28,9 +34,9 @@ pub fn find(snapshot: &Snapshot, path: &Path, declared: bool) -> Vec<Root> {
     let enclosing = path.ancestors().find(|folder| snapshot.has(&folder.join(MANIFEST)));
     let below = snapshot.folders_with(path, MANIFEST).filter(|folder| !is_passed_over(snapshot, folder, path));
     let below: Vec<_> = below.filter(|folder| Some(*folder) != enclosing).collect();
-    // Above the path, a manifest that only lists members has nothing of its own to test.
-    let is_a_package = |folder: &&Path| *folder == path || manifests.get(folder, &["package"]).is_some();
-    let enclosing = enclosing.filter(is_a_package).filter(|folder| *folder == path || below.is_empty());
+    // Above the path, a manifest counts only if it has a package of its own, and the path leads to no other.
+    let enclosing = enclosing
+        .filter(|folder| *folder == path || (below.is_empty() && manifests.get(folder, &["package"]).is_some()));
     let only = enclosing.filter(|_| declared).map(|folder| manifests.root_of(folder));
 
     let mut roots = BTreeMap::new();
@@ -44,7 +50,7 @@ pub fn find(snapshot: &Snapshot, path: &Path, declared: bool) -> Vec<Root> {
         let part = (!root.starts_with(covered)).then(|| covered.to_path_buf());
         let name = manifests.get(folder, &["package", "name"]).and_then(Value::as_str);
         let root = roots.entry(root.clone()).or_insert(Root { folder: root, part, packages: Vec::new() });
-        root.packages.extend(name.map(|name| (name.to_owned(), folder.to_path_buf())));
+        root.packages.extend(name.map(|name| Candidate { name: name.into(), folder: folder.into() }));
     }
     roots.into_values().collect()
 }

@@ -1,40 +1,18 @@
-//! Reads what libtest and the compiler print.
+//! Reads what libtest prints as it runs tests.
 //!
 //! A test binary exits 0 when nothing matched, and when a test calls `exit(0)` half-way. So a test has passed only
 //! if it is named in the list of successes that `--show-output` puts before the closing summary.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use gate_report::{Location, Outcome};
+use gate_report::Outcome;
 
-use crate::common::resolve;
+use super::diagnostics::{Failure, Locate};
 use crate::suites::{Case, Said};
-use crate::tree::Snapshot;
 use crate::world::Clipped;
 
 /// What libtest adds to a name as it reports on it.
 const MODES: [&str; 3] = [" - should panic", " - compile fail", " - compile"];
-
-/// The names that `--list` printed, or None if it did not finish. Start-up code may print too, so only as many lines
-/// count as each closing tally says.
-pub fn listed(printed: &str) -> Option<Vec<String>> {
-    let (mut names, mut pending) = (None::<Vec<String>>, Vec::new());
-    for line in printed.lines() {
-        if let Some(name) = line.strip_suffix(": test").or(line.strip_suffix(": benchmark")) {
-            pending.push(name.to_owned());
-        } else if let [tests, "test," | "tests,", benchmarks, "benchmark" | "benchmarks"] =
-            line.split(' ').collect::<Vec<_>>()[..]
-        {
-            let count = tests.parse::<usize>().ok()?.checked_add(benchmarks.parse().ok()?)?;
-            names.get_or_insert_default().extend(pending.split_off(pending.len().checked_sub(count)?));
-            pending.clear();
-        }
-    }
-    let mut seen = std::collections::HashSet::new();
-    // Doctests that a macro makes can share a name. They run as one.
-    names.map(|names| names.into_iter().filter(|name| seen.insert(name.clone())).collect())
-}
 
 #[derive(Clone, Default)]
 struct Progress {
@@ -53,8 +31,9 @@ pub struct Reader<'a> {
     common: Clipped,
     /// Whose captured output is being printed.
     speaker: Option<usize>,
-    /// The list being printed, and the names since the last summary.
+    /// The list being printed.
     heading: Option<Outcome>,
+    /// The tests in each list since the last summary.
     successes: Vec<usize>,
     failures: Vec<usize>,
 }
@@ -86,18 +65,18 @@ impl<'a> Reader<'a> {
             self.close(summary);
             before
         } else if let Some(before) = line.strip_suffix("successes:") {
-            (self.heading, self.speaker, self.successes) = (Some(Outcome::Pass), None, Vec::new());
+            self.start_list(Outcome::Pass);
             before
         } else if let Some(before) = line.strip_suffix("failures:") {
-            (self.heading, self.speaker, self.failures) = (Some(Outcome::Fail), None, Vec::new());
+            self.start_list(Outcome::Fail);
             before
         } else if let Some(place) = section.and_then(|name| self.place(name)) {
             self.speaker = Some(place).filter(|_| self.tests.len() > 1);
             ""
-        } else if let Some((heading, place)) =
-            self.heading.zip(line.rsplit_once("    ").and_then(|(_, name)| self.place(name)))
+        } else if let Some(heading) = self.heading
+            && let Some(place) = line.rsplit_once("    ").and_then(|(_, name)| self.place(name))
         {
-            if heading == Outcome::Pass { &mut self.successes } else { &mut self.failures }.push(place);
+            self.list_of(heading).push(place);
             ""
         } else if let Some((name, rest)) = text.split_once("test ").and_then(|(_, rest)| rest.split_once(" ... "))
             && let Some(place) = self.place(name)
@@ -114,8 +93,19 @@ impl<'a> Reader<'a> {
         self.places.get(MODES.iter().find_map(|mode| name.strip_suffix(mode)).unwrap_or(name)).copied()
     }
 
+    fn list_of(&mut self, outcome: Outcome) -> &mut Vec<usize> {
+        if outcome == Outcome::Pass { &mut self.successes } else { &mut self.failures }
+    }
+
+    fn start_list(&mut self, outcome: Outcome) {
+        self.heading = Some(outcome);
+        self.speaker = None;
+        self.list_of(outcome).clear();
+    }
+
     fn progress<'t>(&mut self, place: usize, rest: &'t str) -> &'t str {
-        let (test, word) = (&mut self.tests[place], rest.trim_end());
+        let test = &mut self.tests[place];
+        let word = rest.trim_end();
         test.reported = match word.split_once(", ") {
             None if word == "ok" => Some(Outcome::Pass),
             None if word == "FAILED" => Some(Outcome::Fail),
@@ -135,16 +125,19 @@ impl<'a> Reader<'a> {
         for test in self.tests.iter_mut().filter(|test| some("ignored") && test.reported == Some(Outcome::Skip)) {
             test.confirmed.get_or_insert(Outcome::Skip);
         }
-        let lists = [(&mut self.successes, "passed", Outcome::Pass), (&mut self.failures, "failed", Outcome::Fail)];
-        for (list, what, outcome) in lists {
-            list.drain(..).filter(|_| some(what)).for_each(|place| self.tests[place].confirmed = Some(outcome));
+        for (outcome, what) in [(Outcome::Pass, "passed"), (Outcome::Fail, "failed")] {
+            let listed = std::mem::take(self.list_of(outcome));
+            if some(what) {
+                listed.into_iter().for_each(|place| self.tests[place].confirmed = Some(outcome));
+            }
         }
-        (self.heading, self.speaker) = (None, None);
+        self.heading = None;
+        self.speaker = None;
     }
 
-    /// `locate` finds a file that the output names.
-    pub fn finish(self, locate: &dyn Fn(&str) -> Option<Location>) -> Vec<Said> {
-        let (common, is_alone) = (self.common.into_text(), self.tests.len() == 1);
+    pub fn finish(self, locate: Locate) -> Vec<Said> {
+        let common = self.common.into_text();
+        let is_alone = self.tests.len() == 1;
         // When one test ends a shared process, those before it keep their results. If none is left to blame, none do.
         let has_a_culprit = self.tests.iter().any(|test| test.confirmed.or(test.reported).is_none());
         let said = |test: Progress| {
@@ -154,12 +147,15 @@ impl<'a> Reader<'a> {
                 output += &common;
             }
             let output = tidy(&output, is_alone && outcome.is_some());
-            let (reason, location) = match outcome {
-                Some(Outcome::Skip) => (test.skipped_because.or(Some("ignored".into())), None),
-                Some(Outcome::Fail) => why_it_failed(&output, locate),
-                _ => (None, None),
-            };
-            Said { outcome, output, reason, location, ..Said::default() }
+            let mut said = Said { outcome, output, ..Said::default() };
+            if outcome == Some(Outcome::Skip) {
+                said.reason = test.skipped_because.or(Some("ignored".into()));
+            } else if outcome == Some(Outcome::Fail) {
+                let failure = Failure::read(&said.output, locate);
+                said.reason = failure.reason;
+                said.location = failure.location;
+            }
+            said
         };
         self.tests.into_iter().map(said).collect()
     }
@@ -173,33 +169,6 @@ fn tidy(output: &str, has_a_word: bool) -> String {
     }
     let text = lines.join("\n");
     if text.trim().is_empty() { String::new() } else { format!("{}\n", text.trim_matches('\n')) }
-}
-
-pub fn why_it_failed(output: &str, locate: &dyn Fn(&str) -> Option<Location>) -> (Option<String>, Option<Location>) {
-    let lines: Vec<_> = output.lines().map(str::trim).collect();
-    let starting = |starts: &[&str]| lines.iter().find(|line| starts.iter().any(|start| line.starts_with(start)));
-    let note =
-        starting(&["note: test did not panic", "note: panic did not", "Test executable succeeded", "Test compiled"]);
-    let panic = lines.iter().rposition(|line| line.starts_with("thread '") && line.contains(" panicked at "));
-    let message = panic.and_then(|at| lines.get(at + 1));
-    let reason =
-        note.or(message).or(starting(&["Error: ", "error"])).map(|line| line.trim_start_matches("note: ").into());
-    let place = panic.and_then(|at| lines[at].split_once(" panicked at ")).and_then(|(_, place)| locate(place));
-    (reason, place)
-}
-
-/// The line that the compiler's first error points at.
-pub fn first_error(output: &str, root: &Path, snapshot: &Snapshot) -> Option<Location> {
-    let mut places = output.lines().filter_map(|line| line.trim_start().strip_prefix("--> "));
-    places.find_map(|place| location(place, root, snapshot))
-}
-
-/// `place` starts with `FILE:LINE`, where the file is absolute or relative to the workspace.
-pub fn location(place: &str, root: &Path, snapshot: &Snapshot) -> Option<Location> {
-    let mut parts = place.split(':');
-    let file = super::packages::relative(&resolve(root, parts.next()?));
-    let line = parts.next()?.parse().ok();
-    snapshot.has(&file).then(|| Location { file: file.display().to_string(), line })
 }
 
 #[cfg(test)]
@@ -234,14 +203,5 @@ mod tests {
             lines.finish();
             prop_assert_eq!(reader.finish(&|_| None)[0].outcome, endings[ending].1);
         }
-    }
-
-    #[test]
-    fn a_listing_has_only_what_its_tallies_count() {
-        let printed =
-            "noise: test\na: test\nb: benchmark\n\n1 test, 1 benchmark\nc (line 1): test\n\n1 test, 0 benchmarks\n";
-        assert_eq!(listed(printed).unwrap(), ["a", "b", "c (line 1)"]);
-        assert_eq!(listed("a: test\n"), None);
-        assert_eq!(listed("a: test\n\n2 tests, 0 benchmarks\n"), None);
     }
 }
