@@ -1,7 +1,7 @@
 //! Suites of plain commands: a test passes when its command exits 0.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use gate_report::{Location, Outcome};
@@ -21,42 +21,47 @@ struct Commands {
 }
 
 pub fn suites(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
-    let (config, snapshot, folder) = (request.config, &request.workspace.snapshot, &request.path);
     let mut suite = Commands::default();
-    let mut add = |name: String, file: Option<&Path>, command: Command| {
-        suite.cases.push(Case {
-            id: format!("{}::{name}", config.name()),
+    let run = request.config.run.as_deref().unwrap_or_default();
+    match &request.config.files {
+        Some(pattern) => suite.add_files(request, pattern, run)?,
+        None => suite.add(request, run.join(" "), None, Command::new(run, &request.path)),
+    }
+    Ok(vec![Box::new(suite)])
+}
+
+impl Commands {
+    /// A test for each file that matches. Unless `run` is empty, it comes before the file.
+    fn add_files(&mut self, request: &Request, pattern: &str, run: &[String]) -> Result<()> {
+        let snapshot = &request.workspace.snapshot;
+        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
+        let glob = glob.map_err(|error| request.error(format!("`files` is not a glob: {}", error.kind())))?;
+        let glob = glob.compile_matcher();
+        for file in snapshot.below(&request.path) {
+            let name = file.strip_prefix(&request.path)?;
+            if glob.is_match(name) {
+                let runner = if run.is_empty() { interpreter(snapshot, file)? } else { run.to_vec() };
+                let command = Command::new(runner, &request.path).arg(Path::new(".").join(name));
+                self.add(request, name.display().to_string(), Some(file), command);
+            }
+        }
+        if self.cases.is_empty() {
+            return Err(request.error(format!("no file in the tree matches {pattern:?}; check `files` and `path`")));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, request: &Request, name: String, file: Option<&Path>, command: Command) {
+        self.cases.push(Case {
+            id: format!("{}::{name}", request.config.name()),
             name,
-            target: suite.commands.len(),
-            folder: file.and_then(Path::parent).unwrap_or(folder).into(),
+            target: self.commands.len(),
+            folder: file.and_then(Path::parent).unwrap_or(&request.path).into(),
             location: file.map(|file| Location { file: file.display().to_string(), line: None }),
             ..Case::default()
         });
-        suite.commands.push(command);
-    };
-    let run = config.run.clone().unwrap_or_default();
-    let Some(pattern) = &config.files else {
-        add(run.join(" "), None, Command::new(&run, folder));
-        return Ok(vec![Box::new(suite)]);
-    };
-    let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
-    let glob =
-        glob.map_err(|error| request.error(format!("`files` is not a glob: {}", error.kind())))?.compile_matcher();
-    for file in snapshot.below(folder) {
-        let name = file.strip_prefix(folder)?;
-        if glob.is_match(name) {
-            let runner = if run.is_empty() { interpreter(snapshot, file)? } else { run.clone() };
-            add(
-                name.display().to_string(),
-                Some(file),
-                Command::new(runner, folder).arg(PathBuf::from(".").join(name)),
-            );
-        }
+        self.commands.push(command);
     }
-    if suite.cases.is_empty() {
-        return Err(request.error(format!("no file in the tree matches {pattern:?}; check `files` and `path`")));
-    }
-    Ok(vec![Box::new(suite)])
 }
 
 /// What must come before a file to run it: nothing for a program, else what its first line names, else `sh`.

@@ -25,13 +25,7 @@ pub fn outline(plan: &Plan, suite: &gate_config::Suite, project: &Project, folde
     };
     let one = |target: &Target| {
         let label = if written.len() == 1 { suite.name().into() } else { format!("{}[{target}]", suite.name()) };
-        let mut taken = HashSet::new();
-        let id = |case: &gate_plan::Case| {
-            let first = format!("{label}::{}", case.name);
-            let mut ids = std::iter::once(first.clone()).chain((2..).map(|count| format!("{first} #{count}")));
-            ids.find(|id| taken.insert(id.clone())).expect("there is no end to them")
-        };
-        let ids = plan.cases.iter().map(id).collect();
+        let ids = ids(plan, &label);
         let target = match target {
             Target::Folder(path) => Target::Folder(base.join(path).canonicalize().unwrap_or_else(|_| base.join(path))),
             module => module.clone(),
@@ -39,6 +33,22 @@ pub fn outline(plan: &Plan, suite: &gate_config::Suite, project: &Project, folde
         Outline { label, target, ids }
     };
     written.iter().map(one).collect()
+}
+
+/// A name that is taken gets a number after it.
+fn ids(plan: &Plan, label: &str) -> Vec<String> {
+    let mut ids = Vec::new();
+    let mut taken = HashSet::new();
+    for case in &plan.cases {
+        let mut id = format!("{label}::{}", case.name);
+        let mut count = 1;
+        while !taken.insert(id.clone()) {
+            count += 1;
+            id = format!("{label}::{} #{count}", case.name);
+        }
+        ids.push(id);
+    }
+    ids
 }
 
 /// A folder may have an `@` in its name.

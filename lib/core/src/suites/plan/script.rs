@@ -11,6 +11,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Result, bail};
 use gate_plan::{Answer, Check, Observed, Step};
 use gate_sandbox::{End, TreeMode, paths};
+use shlex::Quoter;
 
 use crate::common::result_of;
 use crate::world::{Command, Desk, Setting, Trial};
@@ -42,72 +43,98 @@ impl<'a> Script<'a> {
     /// `shell` starts [`SHELL`]. With [`TreeMode::Direct`], HOME and exported variables last too.
     pub fn run(self, desk: &mut Desk, shell: &Command, setting: &Setting) -> Result<Transcript<'a>> {
         let mark = format!("{:016x}", RandomState::new().hash_one(0));
-        let (text, limit) = (self.text(&mark, desk, setting), desk.world.layout.limits.output);
+        let text = self.text(&mark, desk, setting)?;
+        let limit = desk.world.layout.limits.output;
         let (near, far) = UnixStream::pair().context("make a socket for the plan's shell")?;
-        let (stdin, mut stdout, mut stderr) = (far.try_clone()?.into(), Vec::new(), Vec::new());
+        let stdin = far.try_clone()?.into();
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let (trial, heard) = std::thread::scope(|scope| {
             let listener = scope.spawn(|| converse(&near, &text, limit));
             let trial = desk.run(shell, setting, Some(stdin), &mut stdout, Some(&mut stderr));
             let hung_up = far.shutdown(Shutdown::Both).or_else(unless_closed);
             (trial, hung_up.and(result_of(listener)))
         });
-        let (mut trial, heard) = (trial?, into_text(heard.context("talk to the plan's shell")?));
+        let mut trial = trial?;
         // The workspace is there to be written to.
         trial.exit.traces.written.clear();
+        let heard = into_text(heard.context("talk to the plan's shell")?);
+        self.transcript(trial, &Messages::read(&heard, &mark), into_text(stdout), into_text(stderr))
+    }
 
-        let separator = format!("\0{mark} ");
-        let said: BTreeMap<_, _> = heard.split(&separator).filter_map(|entry| entry.split_once('\0')).collect();
-        let (stdout, stderr) = (into_text(stdout), into_text(stderr));
-        if !said.contains_key("started") && trial.exit.end != End::TimedOut {
+    fn transcript(self, trial: Trial, messages: &Messages, stdout: String, stderr: String) -> Result<Transcript<'a>> {
+        if !messages.has("started") && trial.exit.end != End::TimedOut {
             bail!("test plans need bash, which did not start: {}", stderr.trim());
         }
-        let get = |key: &str| said.get(key).copied().unwrap_or_default().to_owned();
-        let answers = |when: &str, probes: BTreeSet<&str>| {
-            let answer = |(index, probe): (usize, &str)| {
-                let part = |name: &str| get(&format!("{when}.{index}.{name}"));
-                Some((
-                    probe.into(),
-                    Answer { code: part("code").parse().ok()?, stdout: part("out"), stderr: part("err") },
-                ))
-            };
-            probes.into_iter().enumerate().filter_map(answer).collect()
-        };
-        let names = said.iter().filter_map(|(key, value)| Some((key.strip_prefix("name.")?.into(), (*value).into())));
         let observed = Observed {
-            command: Answer { code: get("code").parse().unwrap_or(-1), stdout, stderr },
-            before: answers("before", self.probes(Check::looks_back)),
-            after: answers("after", self.probes(|_| true)),
-            names: names.collect(),
+            command: Answer { code: messages.get("code").parse().unwrap_or(-1), stdout, stderr },
+            before: messages.answers("before", self.probes(Check::looks_back)).collect(),
+            after: messages.answers("after", self.probes(|_| true)).collect(),
+            names: messages.names().collect(),
         };
-        let last_step = get("step").parse().ok().and_then(|index: usize| self.steps.get(index));
-        let stopped_at = last_step.filter(|_| !said.contains_key("ready"));
-        let finished = said.contains_key("finished") && (said.contains_key("ready") || stopped_at.is_some());
-        Ok(Transcript { trial, log: get("log"), stopped_at, finished, observed })
+        let last_step = messages.get("step").parse().ok().and_then(|index: usize| self.steps.get(index));
+        let stopped_at = if messages.has("ready") { None } else { last_step };
+        let finished = messages.has("finished") && (messages.has("ready") || stopped_at.is_some());
+        Ok(Transcript { trial, log: messages.get("log").into(), stopped_at, finished, observed })
     }
 
     fn probes(self, wanted: fn(&Check) -> bool) -> BTreeSet<&'a str> {
         self.checks.iter().filter(|check| wanted(check)).filter_map(Check::probe).collect()
     }
 
-    fn text(self, mark: &str, desk: &Desk, setting: &Setting) -> String {
+    /// The driver, after the variables that tell it what to do.
+    fn text(self, mark: &str, desk: &Desk, setting: &Setting) -> Result<String> {
         let names = self.checks.iter().flat_map(Check::placeholders);
         // What the config shows in HOME is read-only, and is there in every sandbox anyway.
         let shown = desk.world.layout.mounts.iter().filter_map(|mount| mount.at.strip_prefix(paths::HOME).ok());
-        let lists = [
-            ("steps", words(self.steps.iter().map(|step| &step.text))),
-            ("names", words(names.flat_map(|name| [name.to_owned(), name.to_uppercase()]))),
-            ("before", words(self.probes(Check::looks_back))),
-            ("after", words(self.probes(|_| true))),
-            ("excluded", words(shown.map(|path| format!("--exclude=./{}", path.display())))),
-        ];
-        let lists: String = lists.iter().map(|(name, words)| format!("gate_{name}=({words})\n")).collect();
         let lasts = if setting.tree == TreeMode::Direct { "1" } else { "" };
-        format!("gate_mark={mark} gate_lasts={lasts} gate_command={}\n{lists}{DRIVER}", words([self.command]))
+        let lines = [
+            format!("gate_mark={mark} gate_lasts={lasts} gate_command={}", words([self.command])?),
+            format!("gate_steps=({})", words(self.steps.iter().map(|step| &step.text))?),
+            format!("gate_names=({})", words(names.flat_map(|name| [name.to_owned(), name.to_uppercase()]))?),
+            format!("gate_before=({})", words(self.probes(Check::looks_back))?),
+            format!("gate_after=({})", words(self.probes(|_| true))?),
+            format!("gate_excluded=({})", words(shown.map(|path| format!("--exclude=./{}", path.display())))?),
+        ];
+        Ok(format!("{}\n{DRIVER}", lines.join("\n")))
     }
 }
 
-fn words(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    words.into_iter().map(|word| format!("'{}' ", word.as_ref().replace('\'', r"'\''"))).collect()
+fn words(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<String> {
+    let words: Vec<_> = words.into_iter().collect();
+    Ok(Quoter::new().allow_nul(true).join(words.iter().map(AsRef::as_ref))?)
+}
+
+/// What the driver sent with `gate_say`: the last value of each key.
+struct Messages<'a>(BTreeMap<&'a str, &'a str>);
+
+impl<'a> Messages<'a> {
+    fn read(heard: &'a str, mark: &str) -> Self {
+        Self(heard.split(&format!("\0{mark} ")).filter_map(|entry| entry.split_once('\0')).collect())
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    fn get(&self, key: &str) -> &'a str {
+        self.0.get(key).copied().unwrap_or_default()
+    }
+
+    /// Each of the probes that got as far as an exit code.
+    fn answers(&self, when: &str, probes: BTreeSet<&str>) -> impl Iterator<Item = (String, Answer)> {
+        probes.into_iter().enumerate().filter_map(move |(index, probe)| {
+            let part = |name: &str| self.get(&format!("{when}.{index}.{name}"));
+            let answer =
+                Answer { code: part("code").parse().ok()?, stdout: part("out").into(), stderr: part("err").into() };
+            Some((probe.into(), answer))
+        })
+    }
+
+    /// What each placeholder stands for.
+    fn names(&self) -> impl Iterator<Item = (String, String)> {
+        self.0.iter().filter_map(|(key, value)| Some((key.strip_prefix("name.")?.into(), (*value).into())))
+    }
 }
 
 /// Past `limit` the socket is shut, which ends the driver before it has finished.

@@ -1,17 +1,15 @@
 //! Finds a plan's target, and copies it into a git repository that is there to be thrown away.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gate_config::{Config, Level};
+use gate_config::Config;
 use gate_plan::Target;
 use gate_sandbox::paths::USER;
-use walkdir::WalkDir;
 
-use crate::cache::give_to_sandbox;
+use super::copying::{Kind, copy};
 use crate::host::output_of;
 use crate::project::Project;
 use crate::suites::go;
@@ -27,7 +25,8 @@ const COMMIT_DATE: &str = "2020-01-01T00:00:00Z";
 
 /// Its name and version, for the report.
 pub fn describe(workspace: &Workspace, target: &Target) -> Result<String> {
-    let (Target::Folder(folder), project) = (target, &workspace.project) else { return Ok(target.to_string()) };
+    let Target::Folder(folder) = target else { return Ok(target.to_string()) };
+    let project = &workspace.project;
     let (name, repository) = match folder.strip_prefix(project.path()) {
         Ok(inside) if inside.as_os_str().is_empty() => ("this repository".into(), None),
         Ok(inside) => (inside.display().to_string(), project.git.open(folder)?),
@@ -43,9 +42,13 @@ pub fn check_out(workspace: &Workspace, target: &Target, to: &Path) -> Result<()
         Target::Module(module) => copy(&go::lend::download(workspace, module)?, to, Kind::Files),
         Target::Folder(folder) => copy_folder(workspace, folder, to),
     }?;
-    let git_dir = to.join(".git");
+    commit_all(workspace, to)
+}
+
+fn commit_all(workspace: &Workspace, folder: &Path) -> Result<()> {
+    let git_dir = folder.join(".git");
     let git = |args: &[&str]| {
-        let mut git = workspace.project.git.command(&git_dir, to);
+        let mut git = workspace.project.git.command(&git_dir, folder);
         for role in ["AUTHOR", "COMMITTER"] {
             let values = [("NAME", USER), ("EMAIL", &format!("{USER}@gate.invalid")), ("DATE", COMMIT_DATE)];
             git.envs(values.map(|(name, value)| (format!("GIT_{role}_{name}"), value)));
@@ -73,53 +76,4 @@ fn copy_folder(workspace: &Workspace, folder: &Path, to: &Path) -> Result<()> {
     let slot = cache.slot(&top, "target")?;
     let other = Project { repository: project.git.open(&top)?, top, folder: PathBuf::new(), ..project.clone() };
     copy(&Snapshot::take(&other, &Config::default(), &slot, Version::Working)?.path, to, Kind::Files)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// With no `.git`, and the modes of a fresh clone.
-    Files,
-    Everything,
-}
-
-/// Links are never followed, and no copy is set-user-id.
-pub fn copy(from: &Path, to: &Path, kind: Kind) -> Result<()> {
-    let mut folders = Vec::new();
-    let walk = WalkDir::new(from).into_iter();
-    for entry in walk.filter_entry(|entry| kind == Kind::Everything || entry.file_name() != ".git") {
-        let entry = entry?;
-        let (source, place) = (entry.path(), to.join(entry.relative_path()));
-        let mut copy = || -> io::Result<()> {
-            let metadata = fs::symlink_metadata(source)?;
-            let mode = Permissions::from_mode(match (kind, metadata.permissions().mode()) {
-                (Kind::Everything, mode) => mode & 0o777,
-                (Kind::Files, mode) if mode & 0o100 != 0 => 0o755,
-                (Kind::Files, _) => 0o644,
-            });
-            if metadata.is_dir() {
-                fs::create_dir_all(&place)?;
-                folders.push((place.clone(), mode));
-            } else if metadata.is_symlink() {
-                symlink(fs::read_link(source)?, &place)?;
-            } else if metadata.is_file() {
-                let mut file = File::create_new(&place)?;
-                io::copy(&mut File::open(source)?, &mut file)?;
-                file.set_permissions(mode).and_then(|()| file.set_modified(metadata.modified()?))?;
-            }
-            Ok(())
-        };
-        copy().with_context(|| format!("copy {}", source.display()))?;
-    }
-    // Last, because a folder may be read-only.
-    Ok(folders.into_iter().rev().try_for_each(|(folder, mode)| fs::set_permissions(folder, mode))?)
-}
-
-/// Makes a folder, and all in it, the sandbox user's own. Only level full has a user other than the operator.
-pub fn hand_over(folder: &Path, level: Level) -> Result<()> {
-    if level == Level::Full && gate_sandbox::stand_in_owner().is_some() {
-        for entry in WalkDir::new(folder) {
-            give_to_sandbox(entry?.path())?;
-        }
-    }
-    Ok(())
 }

@@ -28,7 +28,11 @@ pub fn skipped(reason: String) -> Said {
 }
 
 pub fn not_run(reason: String) -> Said {
-    Said { unjudged: true, ..skipped(reason) }
+    unjudged(passed(), reason)
+}
+
+fn unjudged(said: Said, reason: String) -> Said {
+    Said { outcome: Some(Outcome::Skip), unjudged: true, reason: Some(reason), ..said }
 }
 
 /// Whether the runner may find it red. It knows of excuses that this doesn't.
@@ -54,8 +58,8 @@ pub fn of_steps(what: &str, transcript: &Transcript, file: &str) -> Said {
                 0 => "ended the shell".into(),
                 code => format!("exited {code}"),
             };
-            (said.outcome, said.reason) =
-                (Some(Outcome::Fail), Some(format!("{what} failed: {} {ending}", quoted(step))));
+            said.outcome = Some(Outcome::Fail);
+            said.reason = Some(format!("{what} failed: {} {ending}", quoted(step)));
         }
         (_, false) => {
             said.outcome = None;
@@ -66,11 +70,12 @@ pub fn of_steps(what: &str, transcript: &Transcript, file: &str) -> Said {
 }
 
 pub fn of_case(case: &Case, transcript: &Transcript, file: &str) -> Said {
-    let (mut said, observed) = (of_steps("set-up", transcript, file), &transcript.observed);
+    let mut said = of_steps("set-up", transcript, file);
+    let observed = &transcript.observed;
     if let Some(step) = transcript.stopped_at {
         if transcript.finished && observed.command.code == NOT_FOUND && step.reads_as_prose() {
             let reason = format!("its set-up has prose, not a command, on line {}: {}", step.line, quoted(step));
-            return Said { outcome: Some(Outcome::Skip), unjudged: true, reason: Some(reason), ..said };
+            return unjudged(said, reason);
         }
         return said;
     }
@@ -84,7 +89,7 @@ pub fn of_case(case: &Case, transcript: &Transcript, file: &str) -> Said {
     let mut placeholders = case.checks.iter().flat_map(Check::placeholders);
     if let Some(name) = placeholders.find(|name| !observed.names.contains_key(*name)) {
         let reason = format!("nothing stands for <{name}>; set {} in its set-up", name.to_uppercase());
-        return Said { outcome: Some(Outcome::Skip), unjudged: true, reason: Some(reason), ..said };
+        return unjudged(said, reason);
     }
     let unmet: Vec<_> = case.checks.iter().filter_map(|check| Some((check, check.judge(observed)?))).collect();
     for (check, unmet) in &unmet {
@@ -92,7 +97,8 @@ pub fn of_case(case: &Case, transcript: &Transcript, file: &str) -> Said {
     }
     if let [(_, first), rest @ ..] = &unmet[..] {
         let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-        (said.outcome, said.reason) = (Some(Outcome::Fail), Some(first.summary.clone() + &more));
+        said.outcome = Some(Outcome::Fail);
+        said.reason = Some(first.summary.clone() + &more);
         said.location = Some(location(file, first.line));
     }
     said
