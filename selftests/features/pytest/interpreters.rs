@@ -132,6 +132,45 @@ print(f'.local/lib/{os.path.basename(library)}/site-packages')";
 }
 
 #[test]
+fn an_environment_that_was_made_inside_a_sandbox_serves_a_gate_there() {
+    let repo = Repo::with(&[("test.txt", PASSES.1)]);
+    let packages = repo.scratch.path().join("packages");
+    install_pytest(&packages);
+    repo.write("gate.toml", format!("tools = ['python3']\n[tree]\ninclude = [{packages:?}]\n"));
+    let script = format!(
+        "mkdir $TMPDIR/inner; cp test.txt $TMPDIR/inner/test_a.py; cd $TMPDIR/inner
+        git init --quiet; echo .venv >.gitignore; echo 'timeout = \"30s\"' >gate.toml
+        python3 -m venv --without-pip .venv
+        cp -R {packages:?}/* .venv/lib/*/site-packages
+        gate --level full"
+    );
+    repo.exec(&script).exits(0).says("1 passed");
+}
+
+#[test]
+fn each_project_keeps_its_environment_when_one_leads_through_usr_local() {
+    let mut repo = Repo::with(&[(".gitignore", ".venv\n")]);
+    for name in ["one", "two"] {
+        let folder = repo.path.join(name);
+        repo.write(folder.join("pytest.ini"), "");
+        repo.write(folder.join("test_a.py"), format!("import only_in_{name}\ndef test_{name}(): pass\n"));
+        let packages = environment(&folder.join(".venv"));
+        install_pytest(&packages);
+        repo.write(packages.join(format!("only_in_{name}.py")), "");
+    }
+    let link = repo.path.join("two/.venv/bin/python");
+    let real = link.canonicalize().unwrap();
+    fs::remove_file(&link).unwrap();
+    symlink("/usr/local/bin/python3", link).unwrap();
+    // The interpreter may itself be in the folder that is replaced.
+    repo.as_root_of_its_own(&format!(
+        "cp {real:?} ~/python; mount -t tmpfs -o mode=755 none /usr/local/bin; test -e {real:?} || cp ~/python {real:?}
+        test -e /usr/local/bin/python3 || ln -s {real:?} /usr/local/bin/python3; exec \"$@\""
+    ));
+    run(&repo, &[]).exits(0).gives(&[("test_a.py::test_one", "pass"), ("test_a.py::test_two", "pass")]);
+}
+
+#[test]
 fn python_is_needed_only_where_there_are_tests() {
     let strays = ["testdata/test_a.py", "vendor/x/test_a.py", "node_modules/x/a_test.py", ".tox/test_a.py", "tool.py"];
     let mut repo = Repo::with(&strays.map(|name| (name, PASSES.1)));

@@ -1,16 +1,18 @@
 //! The Python half of a suite, which is built into the gate and written out for the sandbox to run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use crate::cache::{Slot, make_folders};
 
+/// Relative to the slot's `out`.
+pub const FOLDER: &str = "pytest/driver";
 pub const MAIN: &str = "main.py";
 /// Stands in where a project has no pytest config, so that pytest doesn't look for one further up.
 pub const NO_CONFIG: &str = "pytest.ini";
 
-const FILES: [(&str, &str); 12] = [
+const FILES: [(&str, &str); 13] = [
     (MAIN, include_str!("driver/main.py")),
     (NO_CONFIG, "[pytest]\n"),
     ("gate_pytest/__init__.py", include_str!("driver/gate_pytest/__init__.py")),
@@ -18,6 +20,7 @@ const FILES: [(&str, &str); 12] = [
     ("gate_pytest/descriptors.py", include_str!("driver/gate_pytest/descriptors.py")),
     ("gate_pytest/explain.py", include_str!("driver/gate_pytest/explain.py")),
     ("gate_pytest/imports.py", include_str!("driver/gate_pytest/imports.py")),
+    ("gate_pytest/listing.py", include_str!("driver/gate_pytest/listing.py")),
     ("gate_pytest/order.py", include_str!("driver/gate_pytest/order.py")),
     ("gate_pytest/records.py", include_str!("driver/gate_pytest/records.py")),
     ("gate_pytest/run.py", include_str!("driver/gate_pytest/run.py")),
@@ -25,13 +28,8 @@ const FILES: [(&str, &str); 12] = [
     ("gate_pytest/start.py", include_str!("driver/gate_pytest/start.py")),
 ];
 
-/// Relative to the slot's `out`.
-pub fn folder() -> PathBuf {
-    "pytest/driver".into()
-}
-
 pub fn install(slot: &Slot) -> Result<()> {
-    let folder = slot.folder("out")?.join(folder());
+    let folder = slot.folder("out")?.join(FOLDER);
     FILES.iter().try_for_each(|(name, text)| keep(&folder.join(name), text.as_bytes()))
 }
 

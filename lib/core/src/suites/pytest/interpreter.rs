@@ -67,10 +67,13 @@ impl Interpreter {
         };
         let base = ask(workspace, &base)?;
         let (major, minor, _) = base.version;
-        let (program_name, least) = (program.display(), format!("{}.{}", LEAST_VERSION.0, LEAST_VERSION.1));
-        ensure!((major, minor) >= LEAST_VERSION, "{program_name} is Python {major}.{minor}; install {least} or newer");
-        let environment = environment.map(PathBuf::from);
-        Ok(Self { program: if environment.is_some() { program } else { base.executable.clone() }, environment, base })
+        let least = format!("{}.{}", LEAST_VERSION.0, LEAST_VERSION.1);
+        let name = program.display();
+        ensure!((major, minor) >= LEAST_VERSION, "{name} is Python {major}.{minor}; install {least} or newer");
+        Ok(match environment {
+            Some(environment) => Self { environment: Some(environment.into()), program, base },
+            None => Self { environment: None, program: base.executable.clone(), base },
+        })
     }
 }
 
@@ -95,9 +98,15 @@ fn operators_python(workspace: &Workspace) -> Result<PathBuf> {
     let host = workspace.context.host;
     let missing = "`python3` is not on PATH, and the project has no .venv; install Python and pytest";
     let found = host.which("python3").context(missing)?;
-    let Some(manager) = found.parent().filter(|folder| folder.ends_with("shims")).and_then(Path::parent) else {
-        return Ok(found);
-    };
+    match found.parent().filter(|folder| folder.ends_with("shims")).and_then(Path::parent) {
+        Some(manager) => behind_shim(workspace, &found, manager),
+        None => Ok(found),
+    }
+}
+
+/// The Python that the version manager in this folder selects for the project.
+fn behind_shim(workspace: &Workspace, shim: &Path, manager: &Path) -> Result<PathBuf> {
+    let host = workspace.context.host;
     let project = workspace.project.path();
     let folders = project.ancestors().chain(host.home.as_deref());
     let files = folders.flat_map(|folder| VERSION_FILES.map(|name| folder.join(name)));
@@ -105,13 +114,15 @@ fn operators_python(workspace: &Workspace) -> Result<PathBuf> {
         files.chain(["version", "versions"].map(|name| manager.join(name))).map(|file| Stamp::of(&file)).collect();
     let is_managers = |name: &str| ["PYENV", "ASDF", "MISE", "PATH"].iter().any(|start| name.starts_with(start));
     let variables: Vec<_> = host.env.iter().filter(|(name, _)| is_managers(&name.to_string_lossy())).collect();
-    let (file, key) = (workspace.slot.path.join("python-shim"), digest(&(&found, stamps, variables)));
+    let file = workspace.slot.path.join("python-shim");
+    let key = digest(&(shim, stamps, variables));
     if let Some(program) = recall::<PathBuf>(&file, &key).filter(|program| program.is_file()) {
         return Ok(program);
     }
-    let unselected = || format!("{} leads to no Python; install the version that the project selects", found.display());
+    let unselected = || format!("{} leads to no Python; install the version that the project selects", shim.display());
     let program = real_program(workspace, "python3")?.with_context(unselected)?;
-    remember(&file, &key, &program).map(|()| program)
+    remember(&file, &key, &program)?;
+    Ok(program)
 }
 
 fn ask(workspace: &Workspace, python: &Path) -> Result<Installation> {

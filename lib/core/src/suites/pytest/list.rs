@@ -7,9 +7,10 @@ use gate_report::Location;
 use gate_sandbox::{End, Role};
 use regex::Regex;
 
-use super::PytestSuite;
-use super::records::{Places, Record, split};
+use super::invocation::Pytest;
+use super::records::{Record, split};
 use crate::suites::Broken;
+use crate::tree::Snapshot;
 use crate::world::{Clipped, Desk, Lines, Setting, Trial};
 
 /// The listing starts again after each file that ends it, up to this many.
@@ -20,89 +21,134 @@ const LACKS: &str = concat!(
     r#"|Error importing plugin "[\w-]+": No module named .*"#
 );
 
+#[derive(Default)]
+pub struct Listed {
+    pub tests: Vec<Test>,
+    pub broken: Vec<Broken>,
+}
+
 pub struct Test {
     pub name: String,
     /// The driver's second way to find it.
     pub place: String,
     pub file: PathBuf,
-    pub location: Option<Location>,
+    pub location: Location,
 }
 
+/// What one start of pytest said.
 #[derive(Default)]
 struct Collected {
     tests: Vec<Test>,
-    errors: Vec<(String, PathBuf, Places, Clipped)>,
+    errors: Vec<Uncollected>,
+    /// The file whose import had begun and not ended.
     importing: Option<PathBuf>,
+    /// Why this interpreter can't run the suite.
     unusable: Option<String>,
     is_whole: bool,
     output: Clipped,
 }
 
-pub fn list(suite: &mut PytestSuite, desk: &mut Desk) -> Result<(Vec<Test>, Vec<Broken>)> {
-    let (mut broken, lacks) = (Vec::new(), Regex::new(LACKS)?);
-    suite.fatal_files.clear();
+struct Uncollected {
+    name: String,
+    location: Option<Location>,
+    output: Clipped,
+}
+
+/// Leaves in `pytest` the files that later commands must not import.
+pub fn list(pytest: &mut Pytest, desk: &mut Desk) -> Result<Listed> {
+    let snapshot = &desk.world.workspace.snapshot;
+    let mut listed = Listed::default();
+    pytest.fatal_files.clear();
     loop {
-        let (collected, trial) = collect(suite, desk)?;
-        let (snapshot, python) = (&desk.world.workspace.snapshot, suite.python.display());
-        let entry = |id: String, file: &Path, output: String| {
-            let location = snapshot.has(file).then(|| Location { file: file.to_string_lossy().into(), line: None });
-            Broken { id, output, location, folder: suite.root.folder.clone(), ..Broken::default() }
-        };
+        let (collected, trial) = collect(pytest, desk)?;
         if collected.is_whole {
-            for (name, file, lines, output) in collected.errors {
-                let entry = entry(suite.id(&name), &file, output.into_text());
-                if broken.iter().all(|known: &Broken| known.id != entry.id) {
-                    broken.push(Broken { location: lines.first_in(snapshot).or(entry.location.clone()), ..entry });
+            for Uncollected { name, location, output } in collected.errors {
+                let entry = broken(pytest, &name, location, output.into_text());
+                if listed.broken.iter().all(|known| known.id != entry.id) {
+                    listed.broken.push(entry);
                 }
             }
-            return Ok((collected.tests, broken));
+            return Ok(Listed { tests: collected.tests, ..listed });
         }
+        check_installation(&pytest.python, &collected, trial.exit.end)?;
+        let ending = ending(trial.exit.end);
         let output = collected.output.into_text();
-        if let Some(why) = collected.unusable {
-            bail!("{python} {why}; run `{python} -m pip install --upgrade pytest`, or make a .venv that has it");
-        } else if let Some(lack) = lacks.find(&output).filter(|_| collected.importing.is_none()) {
-            let fix = format!("install what it needs with `{python} -m pip install`, or correct pytest's options");
-            bail!("pytest can't start: {}; {fix}", lack.as_str().trim());
-        } else if matches!(trial.exit.end, End::Code(126 | 127)) && output.starts_with("gate: ") {
-            bail!("{python} does not start in the sandbox; check that any user may read it\n{}", output.trim_end());
-        }
-        let ending = match trial.exit.end {
-            End::TimedOut => "ran out of time".into(),
-            End::Code(code) => format!("exited {code}"),
-            End::Signal(signal) => format!("was ended by signal {signal}"),
-            End::Flooded | End::Cancelled => "printed too much".into(),
-        };
-        let Some(file) = collected.importing.filter(|_| suite.fatal_files.len() < MOST_FATAL_FILES) else {
+        let Some(file) = collected.importing.filter(|_| pytest.fatal_files.len() < MOST_FATAL_FILES) else {
             let output = format!("pytest {ending} before it had collected the tests\n{output}");
-            broken.push(Broken { leaks: trial.findings.leaks, ..entry(suite.id(""), Path::new(""), output) });
-            return Ok((Vec::new(), broken));
+            listed.broken.push(Broken { leaks: trial.findings.leaks, ..broken(pytest, "", None, output) });
+            return Ok(listed);
         };
-        let name = file.strip_prefix(&suite.root.folder).unwrap_or(&file).to_string_lossy();
-        broken.push(entry(suite.id(&name), &file, format!("pytest {ending} while it imported this file\n{output}")));
-        suite.fatal_files.push(file);
+        let name = file.strip_prefix(&pytest.root.folder).unwrap_or(&file).to_string_lossy();
+        let output = format!("pytest {ending} while it imported this file\n{output}");
+        listed.broken.push(broken(pytest, &name, snapshot.has(&file).then(|| top_of(&file)), output));
+        pytest.fatal_files.push(file);
     }
 }
 
-fn collect(suite: &PytestSuite, desk: &mut Desk) -> Result<(Collected, Trial)> {
+fn collect(pytest: &Pytest, desk: &mut Desk) -> Result<(Collected, Trial)> {
     let workspace = desk.world.workspace;
-    let mut found = Collected::default();
-    let mut lines = Lines::new(|line| {
-        let (text, record) = split(line);
-        found.errors.last_mut().map_or(&mut found.output, |(.., output)| output).push(text);
-        match record {
-            Some(Record::Unusable { why }) => found.unusable = Some(why),
-            Some(Record::Importing { file }) => found.importing = file,
-            Some(Record::Test { name, place, file, lines }) => {
-                found.tests.push(Test { name, place, file, location: lines.first_in(&workspace.snapshot) });
-            }
-            Some(Record::Error { name, file, lines }) => found.errors.push((name, file, lines, Clipped::default())),
-            Some(Record::Listed {}) => found.is_whole = true,
-            _ => {}
-        }
-    });
+    let mut collected = Collected::default();
+    let mut lines = Lines::new(|line| collected.take(line, &workspace.snapshot));
     // As a build, it may fill the cache of bytecode.
     let setting = Setting { role: Role::Build, timeout: Some(workspace.config.timeout()), ..Setting::default() };
-    let trial = desk.test(&suite.driver("list", None, &[]), &setting, &mut lines)?;
+    let trial = desk.test(&pytest.listing(), &setting, &mut lines)?;
     lines.finish();
-    Ok((found, trial))
+    Ok((collected, trial))
+}
+
+impl Collected {
+    fn take(&mut self, line: &[u8], snapshot: &Snapshot) {
+        let (text, record) = split(line);
+        self.errors.last_mut().map_or(&mut self.output, |error| &mut error.output).push(text);
+        match record {
+            Some(Record::Unusable { why }) => self.unusable = Some(why),
+            Some(Record::Importing { file }) => self.importing = file,
+            Some(Record::Test { name, place, file, lines }) => {
+                let location = lines.first_in(snapshot).unwrap_or_else(|| top_of(&file));
+                self.tests.push(Test { name, place, file, location });
+            }
+            Some(Record::Error { name, file, lines }) => {
+                let location = lines.first_in(snapshot).or(snapshot.has(&file).then(|| top_of(&file)));
+                self.errors.push(Uncollected { name, location, output: Clipped::default() });
+            }
+            Some(Record::Listed {}) => self.is_whole = true,
+            _ => {}
+        }
+    }
+}
+
+/// Fails if the collection stopped for this machine's fault, and not the project's.
+fn check_installation(python: &Path, collected: &Collected, end: End) -> Result<()> {
+    let python = python.display();
+    let output = collected.output.clone().into_text();
+    if let Some(why) = &collected.unusable {
+        bail!("{python} {why}; run `{python} -m pip install --upgrade pytest`, or make a .venv that has it");
+    }
+    if collected.importing.is_none()
+        && let Some(lack) = Regex::new(LACKS)?.find(&output)
+    {
+        let fix = format!("install what it needs with `{python} -m pip install`, or correct pytest's options");
+        bail!("pytest can't start: {}; {fix}", lack.as_str().trim());
+    }
+    if matches!(end, End::Code(126 | 127)) && output.starts_with("gate: ") {
+        bail!("{python} does not start in the sandbox; check that any user may read it\n{}", output.trim_end());
+    }
+    Ok(())
+}
+
+fn ending(end: End) -> String {
+    match end {
+        End::TimedOut => "ran out of time".into(),
+        End::Code(code) => format!("exited {code}"),
+        End::Signal(signal) => format!("was ended by signal {signal}"),
+        End::Flooded | End::Cancelled => "printed too much".into(),
+    }
+}
+
+fn broken(pytest: &Pytest, name: &str, location: Option<Location>, output: String) -> Broken {
+    Broken { id: pytest.id(name), output, location, folder: pytest.root.folder.clone(), ..Broken::default() }
+}
+
+fn top_of(file: &Path) -> Location {
+    Location { file: file.to_string_lossy().into(), line: None }
 }

@@ -65,10 +65,16 @@ pub fn split(line: &[u8]) -> (&[u8], Option<Record>) {
     line.windows(MARK.len()).rposition(|window| window == MARK).and_then(parse).unwrap_or((line, None))
 }
 
+#[derive(Clone, Default)]
+struct Progress {
+    said: Said,
+    output: Clipped,
+}
+
 /// Gathers what each test of one process said.
 pub struct Reader<'a> {
     snapshot: &'a Snapshot,
-    tests: Vec<(Said, Clipped)>,
+    tests: Vec<Progress>,
     current: Option<usize>,
     /// What was printed while no test was running.
     between: Clipped,
@@ -76,22 +82,23 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(count: usize, snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, tests: vec![Default::default(); count], current: None, between: Clipped::default() }
+        Self { snapshot, tests: vec![Progress::default(); count], current: None, between: Clipped::default() }
     }
 
     pub fn take(&mut self, line: &[u8]) {
         let (text, record) = split(line);
-        self.current.map_or(&mut self.between, |number| &mut self.tests[number].1).push(text);
+        self.current.map_or(&mut self.between, |number| &mut self.tests[number].output).push(text);
         match record {
             Some(Record::Start { number }) if number < self.tests.len() => {
                 // A plugin may run a test again.
-                self.tests[number].0 = Said::default();
+                self.tests[number].said = Said::default();
                 self.current = Some(number);
             }
             Some(Record::End { outcome, reason, lines, seconds }) => {
                 let Some(number) = self.current.take() else { return };
-                let (location, seconds) = (lines.first_in(self.snapshot), (self.tests.len() > 1).then_some(seconds));
-                self.tests[number].0 = Said { outcome, reason, location, seconds, ..Said::default() };
+                let location = lines.first_in(self.snapshot);
+                let seconds = (self.tests.len() > 1).then_some(seconds);
+                self.tests[number].said = Said { outcome, reason, location, seconds, ..Said::default() };
             }
             _ => {}
         }
@@ -99,9 +106,9 @@ impl<'a> Reader<'a> {
 
     pub fn finish(self, end: End) -> Vec<Said> {
         let between = self.between.into_text();
-        let has_failure = self.tests.iter().any(|(said, _)| said.outcome == Some(Outcome::Fail));
+        let has_failure = self.tests.iter().any(|test| test.said.outcome == Some(Outcome::Fail));
         let is_explained = end == End::Code(0) || (end == End::Code(1) && has_failure);
-        let finish = |(said, output): (Said, Clipped)| {
+        let finish = |Progress { said, output }| {
             let rest = if said.outcome.is_none() || !is_explained { between.as_str() } else { "" };
             Said { output: output.into_text() + rest, ..said }
         };

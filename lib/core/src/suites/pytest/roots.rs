@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::interpreter::environment_in;
 use crate::tree::Snapshot;
 use crate::world::Workspace;
 
@@ -63,31 +64,41 @@ pub fn find(workspace: &Workspace, path: &Path) -> Result<Vec<Root>> {
     if sources.is_empty() {
         return Ok(Vec::new());
     }
-    let outer = at(snapshot, path)?;
+    let mut outer = at(snapshot, path)?;
+    let inner = if outer.config.is_some() { Vec::new() } else { projects_below(workspace, path, &sources)? };
+    outer.inner = inner.iter().map(|root| root.path.clone()).collect();
+    let mut roots = Vec::new();
+    for root in [outer].into_iter().chain(inner) {
+        if has_tests(snapshot, &root, &sources)? {
+            roots.push(root);
+        }
+    }
+    Ok(roots)
+}
+
+/// The outermost folders on the way to `sources` that have a config or a virtual environment of their own.
+fn projects_below(workspace: &Workspace, path: &Path, sources: &[&Path]) -> Result<Vec<Root>> {
+    let snapshot = &workspace.snapshot;
     let folders: BTreeSet<_> = sources.iter().flat_map(|file| file.ancestors().skip(1)).collect();
     let mut roots: Vec<Root> = Vec::new();
-    let is_below = |folder: &&Path| outer.config.is_none() && folder.starts_with(path) && *folder != path;
-    for folder in folders.into_iter().filter(is_below) {
-        let has_environment =
-            || is_project(snapshot, folder) && super::interpreter::environment_in(workspace, folder).is_some();
-        if roots.iter().all(|root| !folder.starts_with(&root.path))
-            && (config_in(snapshot, folder)?.is_some() || has_environment())
-        {
+    for folder in folders.into_iter().filter(|folder| folder.starts_with(path) && *folder != path) {
+        if roots.iter().any(|root| folder.starts_with(&root.path)) {
+            continue;
+        }
+        let has_environment = || is_project(snapshot, folder) && environment_in(workspace, folder).is_some();
+        if config_in(snapshot, folder)?.is_some() || has_environment() {
             roots.push(at(snapshot, folder)?);
         }
     }
-    roots.insert(0, Root { inner: roots.iter().map(|root| root.path.clone()).collect(), ..outer });
-    let mut with_tests = Vec::new();
-    for root in roots {
-        let is_own =
-            |file: &Path| file.starts_with(&root.path) && !root.inner.iter().any(|inner| file.starts_with(inner));
-        let config = root.config.as_ref().map(|config| snapshot.text(config)).transpose()?;
-        let has_own_names = config.is_some_and(|text| text.contains("python_files"));
-        if sources.iter().any(|file| is_own(file) && (has_own_names || is_named_like_a_test(file))) {
-            with_tests.push(root);
-        }
-    }
-    Ok(with_tests)
+    Ok(roots)
+}
+
+/// Where the config gives test files other names, any Python file may be one.
+fn has_tests(snapshot: &Snapshot, root: &Root, sources: &[&Path]) -> Result<bool> {
+    let is_own = |file: &Path| file.starts_with(&root.path) && !root.inner.iter().any(|inner| file.starts_with(inner));
+    let config = root.config.as_ref().map(|config| snapshot.text(config)).transpose()?;
+    let has_own_names = config.is_some_and(|text| text.contains("python_files"));
+    Ok(sources.iter().any(|file| is_own(file) && (has_own_names || is_named_like_a_test(file))))
 }
 
 fn is_project(snapshot: &Snapshot, folder: &Path) -> bool {

@@ -7,14 +7,12 @@ from collections import Counter
 from collections.abc import Generator
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pytest
 
-from .explain import explain
 from .imports import Bytecode, is_within
 from .order import Order
-from .records import Records
 
 # Folders of other people's code, and of data, besides those in pytest's `norecursedirs`.
 FOREIGN = ("testdata", "vendor", "node_modules")
@@ -51,7 +49,8 @@ def without_parameters(name: str) -> str:
 
 class Collector:
     def __init__(self, order: Order, bytecode: Bytecode) -> None:
-        self.order, self.bytecode = order, bytecode
+        self.order = order
+        self.bytecode = bytecode
         self.only = [os.path.normpath(os.path.join(order.top, file)) for file in order.only]
         self.skip = [os.path.join(order.top, file) for file in order.skip]
         self.failed: list[pytest.CollectReport] = []
@@ -107,39 +106,3 @@ class Collector:
             unique = name if repeats[name] == 1 else f"{name} #{repeats[name]}"
             tests.append(Test(unique, f"{places[function]}/{sizes[function]}", node))
         return tests
-
-
-class Lister:
-    def __init__(self, collector: Collector, records: Records) -> None:
-        self.collector, self.records, self.top = collector, records, collector.order.top
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        """Says which file is being imported, in case the process does not live through that."""
-        is_file = isinstance(collector, pytest.File)
-        if is_file:
-            self.records.send("importing", file=os.path.relpath(collector.path, self.top))
-        outcome = yield
-        if is_file and outcome.excinfo is None:
-            self.records.send("importing", file=None)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> None:
-        def in_tree(path: str | Path) -> str:
-            return os.path.relpath(session.config.rootpath / path, self.top)
-
-        for name, place, node in self.collector.tests(session):
-            if isinstance(node, pytest.Item):
-                file, (source, line, _) = in_tree(node.path), node.location
-                lines = [] if line is None or line < 0 else [(in_tree(source), line + 1)]
-            else:
-                file, lines = in_tree(node.fspath), explain(node, session.config, self.top).lines
-            self.records.send("test", name=name, place=place, file=file, lines=lines)
-        for report in self.collector.failed:
-            why = explain(report, session.config, self.top)
-            self.records.send("error", name=printable(report.nodeid), file=in_tree(report.fspath), lines=why.lines)
-            self.records.say(f"{why.reason}\n{why.text}")
-        self.collector.bytecode.prune()
-        self.records.send("listed")
-        # What is left of the session would only report on tests that did not run.
-        os._exit(0)

@@ -58,8 +58,11 @@ class Descriptors:
                     self._add(number)
 
     def _add(self, number: int) -> None:
-        link, file, status = f"/proc/self/fd/{number}", identity(number), os.fstat(number)
-        path, flags = os.readlink(link), fcntl.fcntl(number, fcntl.F_GETFL) & KEPT_FLAGS
+        link = f"/proc/self/fd/{number}"
+        file = identity(number)
+        status = os.fstat(number)
+        path = os.readlink(link)
+        flags = fcntl.fcntl(number, fcntl.F_GETFL) & KEPT_FLAGS
         is_file = stat.S_ISREG(status.st_mode)
         is_deleted = is_file and status.st_nlink == 0
         with open(f"/proc/self/fdinfo/{number}") as details:
@@ -73,12 +76,13 @@ class Descriptors:
             raise UnforkableError(path)
         for opened in self.opened:
             if opened.file == file and share_an_opening(opened.numbers[0], number):
-                return opened.numbers.append(number)
+                opened.numbers.append(number)
+                return
         if is_deleted:
             with open(link, "rb") as contents:
                 self.deleted[file] = contents.read()
         offset = os.lseek(number, 0, os.SEEK_CUR) if is_file else 0
-        return self.opened.append(Opened([number], file, None if is_deleted else path, flags, offset))
+        self.opened.append(Opened([number], file, None if is_deleted else path, flags, offset))
 
     def renew(self, streams: list[int]) -> None:
         """Call it inside the test's sandbox, which has copies of the server's files."""

@@ -22,18 +22,27 @@ class Why(NamedTuple):
     lines: list[tuple[str, int]]
 
 
+def message_in(text: str) -> str:
+    errors: list[str] = re.findall(r"^E {3,7}(\S.*)", text, re.MULTILINE)
+    # A syntax error ends with its message. Every other kind starts with it.
+    named = [error for error in errors if re.match(r"[\w.]+(Error|Exception)\b", error)]
+    if named:
+        return named[-1]
+    return errors[0] if errors else text.strip()
+
+
 def explain(report: pytest.TestReport | pytest.CollectReport, config: pytest.Config, top: str) -> Why:
     details = report.longrepr
     crash = getattr(details, "reprcrash", None)
     if isinstance(details, tuple):
-        text, reason, places = "", re.sub(r"^Skipped(: )?", "", details[2]), [details[:2]]
+        # A skip, as (file, line, message).
+        text = ""
+        reason = re.sub(r"^Skipped(: )?", "", details[2])
+        places = [details[:2]]
     else:
         text = COLOUR.sub("", report.longreprtext)
-        errors = re.findall(r"^E {3,7}(\S.*)", text, re.MULTILINE)
-        # A syntax error ends with its message. Every other kind starts with it.
-        named = [error for error in errors if re.match(r"[\w.]+(Error|Exception)\b", error)]
-        reason = crash.message if crash else (named or errors or [text.strip()])[-1 if named else 0]
-        places = [(a or b, int(c or d)) for a, c, b, d in PLACE.findall(text)][::-1]
+        reason = crash.message if crash else message_in(text)
+        places = [(file or quoted, int(line or spelled)) for file, line, quoted, spelled in PLACE.findall(text)][::-1]
         places += [(crash.path, crash.lineno)] if crash else []
     if hasattr(report, "wasxfail"):
         reason = f"expected to fail: {report.wasxfail}".rstrip(": ")

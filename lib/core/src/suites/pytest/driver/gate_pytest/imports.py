@@ -38,7 +38,8 @@ class Bytecode:
     """
 
     def __init__(self, folder: str, top: str) -> None:
-        self.folder, self.top = folder, top
+        self.folder = folder
+        self.top = top
         self.used: set[str] = set()
         self.replaced: list[tuple[object, str, object]] = []
 

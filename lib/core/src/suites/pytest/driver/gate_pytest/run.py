@@ -22,7 +22,9 @@ NOT_COLLECTED = "it was listed, but pytest did not collect it again"
 
 class Runner:
     def __init__(self, collector: Collector, records: Records, server: Server | None) -> None:
-        self.collector, self.records, self.server = collector, records, server
+        self.collector = collector
+        self.records = records
+        self.server = server
         # For each item, by identity, its place in the order.
         self.numbers: dict[int, int] = {}
         self.current: int | None = None
@@ -30,7 +32,8 @@ class Runner:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None]:
-        self.config, order = session.config, self.collector.order
+        self.config = session.config
+        order = self.collector.order
         self.collector.bytecode.stop()
         tests = self.collector.tests(session)
         by_name = {test.name: test.node for test in tests}
@@ -53,15 +56,18 @@ class Runner:
                 items.append(node)
             else:
                 self._report_uncollected(number, name, node)
+        session.items = items
+        session.testscollected = len(order.tests)
         # Other files' errors have entries of their own.
-        session.items, session.testscollected, session.testsfailed = items, len(order.tests), 0
+        session.testsfailed = 0
         yield
 
     def _report_uncollected(self, number: int, name: str, skip: pytest.CollectReport | None) -> None:
         """It skipped itself at import, or, with other programs or fakes than the listing had, is not there."""
         self.records.send("start", number=number)
-        reports = [skip] if skip else self.collector.failed + self.collector.skipped
-        reports = [report for report in reports if skip or name.startswith((f"{report.nodeid}::", f"{report.nodeid}/"))]
+        troubles = self.collector.failed + self.collector.skipped
+        enclosing = [report for report in troubles if name.startswith((f"{report.nodeid}::", f"{report.nodeid}/"))]
+        reports = [skip] if skip else enclosing
         why = self._explain(reports[0]) if reports else Why(NOT_COLLECTED, "", [])
         self.records.say(why.text)
         outcome = "skip" if reports and reports[0].skipped else "fail"

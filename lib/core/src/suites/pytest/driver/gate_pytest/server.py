@@ -86,7 +86,8 @@ class Server:
         sys.stderr.flush()
         check_forkable()
         descriptors = Descriptors(self.streams, leave=self.socket.fileno())
-        folder, randomness = os.getcwd(), random.getstate()
+        folder = os.getcwd()
+        randomness = random.getstate()
         own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
         self.socket.sendall(b"\0")
         while True:

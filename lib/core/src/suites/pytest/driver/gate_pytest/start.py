@@ -41,17 +41,18 @@ def main() -> NoReturn:
     if int(pytest.__version__.split(".")[0]) < LEAST_PYTEST:
         records.send("unusable", why=f"has pytest {pytest.__version__}, and the gate needs {LEAST_PYTEST} or newer")
         finish(1)
-    from .collect import Collector, Lister
+    from .collect import Collector
+    from .listing import Lister
     from .run import Runner
 
     bytecode.catch_rewritten_imports()
     collector = Collector(order, bytecode)
-    second = Lister(collector, records) if order.mode == "list" else Runner(collector, records, server)
+    reporter = Lister(collector, records) if order.mode == "list" else Runner(collector, records, server)
     # As under `python -m pytest`.
     own_folder = os.path.dirname(os.path.dirname(__file__))
     sys.path[:] = [os.getcwd(), *(folder for folder in sys.path if folder != own_folder)]
     sys.argv[:] = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *order.pytest_args]
-    finish(pytest.main(list(order.pytest_args), plugins=[collector, second]))
+    finish(pytest.main(list(order.pytest_args), plugins=[collector, reporter]))
 
 
 def finish(code: int) -> NoReturn:

@@ -1,0 +1,48 @@
+//! Editable installs name the checkout by its own path, which in a sandbox must lead to the tree.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use gate_sandbox::paths::TREE;
+
+use super::showing::{add_link, entries, is_shown};
+use crate::world::{Equipment, Workspace, in_tree};
+
+/// Whether any of the files that they leave in these folders names the checkout.
+pub fn point_into(packages: &[PathBuf], checkout: &Path) -> Result<bool> {
+    let wanted = checkout.to_string_lossy();
+    for folder in packages {
+        for file in entries(folder)? {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            let is_pointer = name.ends_with(".pth") || (name.contains("editable") && name.ends_with(".py"));
+            // Python passes over one that it can't read, too.
+            if is_pointer && fs::read(&file).is_ok_and(|text| String::from_utf8_lossy(&text).contains(&*wanted)) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Makes the checkout's own path lead to the tree, for every Python that a test starts.
+pub fn lead_to_tree(workspace: &Workspace, equipment: &mut Equipment) {
+    if !workspace.project.top.starts_with(TREE) {
+        link_entries(workspace, Path::new(""), equipment);
+    }
+}
+
+/// A link for a whole folder would be in the way of a virtual environment inside, so each entry gets one.
+fn link_entries(workspace: &Workspace, folder: &Path, equipment: &mut Equipment) {
+    let names: BTreeSet<_> =
+        workspace.snapshot.below(folder).filter_map(|file| file.strip_prefix(folder).ok()?.iter().next()).collect();
+    for entry in names.into_iter().map(|name| folder.join(name)) {
+        let place = workspace.project.top.join(&entry);
+        if !equipment.mounts.iter().any(|mount| mount.at.starts_with(&place)) {
+            add_link(place, in_tree(&entry), equipment);
+        } else if !is_shown(&place, equipment) {
+            link_entries(workspace, &entry, equipment);
+        }
+    }
+}
