@@ -1,7 +1,7 @@
 //! Cargo: one suite for each workspace, one process for each test, and one for each library's doctests.
 //!
 //! Discovery finds the [`workspaces`] and a [`toolchain`] for each. A listing settles the [`dependencies`], and then a
-//! [`survey`] builds everything and fills a [`catalog`]. A test starts its [`binary`], and [`libtest`] reads the result.
+//! [`survey`] builds everything and fills a [`catalog`]. A test runs its [`binary`], and [`libtest`] reads the result.
 
 mod artifacts;
 mod binary;

@@ -1,4 +1,4 @@
-//! Finds the Rust toolchain that a workspace asks for, and shows it in the sandbox with none of the operator's settings.
+//! Finds the Rust toolchain that a workspace asks for, and shows it in the sandbox without the operator's settings.
 //!
 //! rustup stays outside: the sandbox gets the real programs behind its proxies. Answers are kept in the cache, so a
 //! run starts no process here until a toolchain changes.
