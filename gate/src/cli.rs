@@ -195,8 +195,32 @@ pub struct Flags {
     pub cover: Option<PathBuf>,
 }
 
+impl Flags {
+    /// The gate, with the flags that change how a test runs.
+    pub fn for_a_rerun(&self) -> Vec<String> {
+        let valued = [
+            ("-C", self.folder.as_ref().map(|folder| folder.display().to_string())),
+            ("--config", self.config.as_ref().map(|file| file.display().to_string())),
+            ("--rev", self.rev.clone()),
+            ("--level", self.level.map(|level| level.as_str().to_owned())),
+            ("--timeout", self.timeout.map(|timeout| humantime::format_duration(timeout).to_string())),
+        ];
+        let mut words = vec!["gate".to_owned()];
+        for (flag, value) in valued {
+            if let Some(value) = value {
+                words.extend([flag.into(), value]);
+            }
+        }
+        if self.race {
+            words.push("--race".into());
+        }
+        words
+    }
+}
+
 fn timeout(text: &str) -> Result<Duration, String> {
-    Some(text.parse::<Time>()?.0).filter(|time| !time.is_zero()).ok_or_else(|| "it must be more than zero".into())
+    let Time(time) = text.parse()?;
+    if time.is_zero() { Err("it must be more than zero".into()) } else { Ok(time) }
 }
 
 fn shard(text: &str) -> Result<(u32, u32), String> {

@@ -1,9 +1,13 @@
 //! One binary with four roles: the command line, a sandbox's worker, the made-up host of the
 //! isolation proof, and the shim behind every tripwire and fake.
+//!
+//! Each module imports only those before it:
+//! `cli`, `exit` → `outputs`, `signals`, `terminal` → `invocation` → `commands`.
 
 mod cli;
 mod commands;
 mod exit;
+mod invocation;
 mod outputs;
 mod signals;
 mod terminal;

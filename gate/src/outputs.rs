@@ -6,42 +6,40 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use gate_core::host::Host;
 use gate_core::usage;
-use gate_formats::{Destination, write_html, write_json, write_junit};
-use gate_report::Report;
+use gate_formats::{Destination, write_html, write_isolation_html, write_isolation_junit, write_json, write_junit};
+use gate_report::{IsolationReport, Report};
 
 use crate::cli::Flags;
 
+/// A file that can't be written doesn't stop the others.
 pub struct Outputs {
     pub json: Output,
-    pub junit: Output,
-    pub html: Output,
+    junit: Output,
+    html: Output,
     pub cover: Output,
 }
 
 /// One file, if it was asked for.
-pub struct Output(Option<(PathBuf, Destination)>);
+pub struct Output(Option<Wanted>);
+
+struct Wanted {
+    path: PathBuf,
+    destination: Destination,
+}
 
 impl Outputs {
     pub fn open(flags: &Flags, host: &Host) -> Result<Self> {
-        let open = |path: &Option<PathBuf>| {
-            let place = |path: &PathBuf| if path == Path::new("-") { path.clone() } else { host.cwd.join(path) };
-            let opened =
-                path.as_ref().map(place).map(|path| Destination::open(&path).map(|destination| (path, destination)));
-            opened.transpose().map(Output).map_err(usage)
-        };
+        let open = |given: &Option<PathBuf>| given.as_deref().map(|given| Wanted::open(given, host)).transpose();
         let this = Self {
-            json: open(&flags.json)?,
-            junit: open(&flags.junit)?,
-            html: open(&flags.html)?,
-            cover: open(&flags.cover)?,
+            json: Output(open(&flags.json)?),
+            junit: Output(open(&flags.junit)?),
+            html: Output(open(&flags.html)?),
+            cover: Output(open(&flags.cover)?),
         };
-        let asked: Vec<_> = this.all().filter_map(|output| output.0.as_ref()).collect();
-        for (index, (path, destination)) in asked.iter().enumerate() {
-            let clashes = |(other, theirs): &&(PathBuf, Destination)| {
-                other == path || (theirs.is_stdout() && destination.is_stdout())
-            };
-            if path != Path::new("/dev/null") && asked[..index].iter().any(clashes) {
-                return Err(usage(format!("two reports are going to {}; give each its own file", path.display())));
+        let wanted: Vec<_> = this.wanted().collect();
+        for (index, one) in wanted.iter().enumerate() {
+            if wanted[..index].iter().any(|other| one.clashes_with(other)) {
+                return Err(usage(format!("two reports are going to {}; give each its own file", one.path.display())));
             }
         }
         Ok(this)
@@ -49,17 +47,25 @@ impl Outputs {
 
     /// Then everything else goes to standard error.
     pub fn takes_stdout(&self) -> bool {
-        self.all().filter_map(|output| output.0.as_ref()).any(|(_, destination)| destination.is_stdout())
+        self.wanted().any(|wanted| wanted.destination.is_stdout())
     }
 
-    /// A file that can't be written doesn't stop the others.
     pub fn write(&self, report: &Report) -> Result<()> {
         let json = self.json.write(|out| write_json(report, out));
-        json.and(self.junit.write(|out| write_junit(report, out))).and(self.html.write(|out| write_html(report, out)))
+        let junit = self.junit.write(|out| write_junit(report, out));
+        let html = self.html.write(|out| write_html(report, out));
+        json.and(junit).and(html)
     }
 
-    fn all(&self) -> impl Iterator<Item = &Output> {
-        [&self.json, &self.junit, &self.html, &self.cover].into_iter()
+    pub fn write_isolation(&self, report: &IsolationReport) -> Result<()> {
+        let json = self.json.write(|out| write_json(report, out));
+        let junit = self.junit.write(|out| write_isolation_junit(report, out));
+        let html = self.html.write(|out| write_isolation_html(report, out));
+        json.and(junit).and(html)
+    }
+
+    fn wanted(&self) -> impl Iterator<Item = &Wanted> {
+        [&self.json, &self.junit, &self.html, &self.cover].into_iter().filter_map(|output| output.0.as_ref())
     }
 }
 
@@ -69,8 +75,19 @@ impl Output {
     }
 
     pub fn write(&self, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |(path, destination)| {
-            destination.write(render).with_context(|| format!("write {}", path.display()))
-        })
+        let Some(Wanted { path, destination }) = &self.0 else { return Ok(()) };
+        destination.write(render).with_context(|| format!("write {}", path.display()))
+    }
+}
+
+impl Wanted {
+    fn open(given: &Path, host: &Host) -> Result<Self> {
+        let path = if given == Path::new("-") { given.into() } else { host.cwd.join(given) };
+        Ok(Self { destination: Destination::open(&path).map_err(usage)?, path })
+    }
+
+    fn clashes_with(&self, other: &Self) -> bool {
+        let is_same = self.path == other.path || (self.destination.is_stdout() && other.destination.is_stdout());
+        is_same && self.path != Path::new("/dev/null")
     }
 }

@@ -15,7 +15,9 @@ pub struct Signals {
 
 impl Signals {
     pub fn install() -> Result<Self> {
-        let (cancel, received, once) = (Cancel::new()?, Arc::default(), Arc::<AtomicBool>::default());
+        let cancel = Cancel::new()?;
+        let received = Arc::default();
+        let once = Arc::<AtomicBool>::default();
         for signal in [SIGINT, SIGTERM] {
             flag::register_conditional_shutdown(signal, crate::exit::of_signal(signal).into(), Arc::clone(&once))?;
             flag::register_usize(signal, Arc::clone(&received), signal.try_into()?)?;

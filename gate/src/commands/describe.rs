@@ -16,28 +16,38 @@ pub fn completions(shell: clap_complete::Shell) -> Result<u8> {
 }
 
 pub fn man() -> Result<u8> {
-    let (man, mut page) = (Man::new(Cli::command()), Vec::new());
+    let gate = Cli::command();
+    let man = Man::new(gate.clone());
+    let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
+    commands_section(&gate).to_writer(&mut page)?;
+    man.render_options_section(&mut page)?;
+    examples_section(&gate).to_writer(&mut page)?;
+    print(page)
+}
+
+/// The crate's own list refers to a page for each command, and there is only this one.
+fn commands_section(gate: &Command) -> Roff {
     let mut roff = Roff::new();
     roff.control("SH", ["SYNOPSIS"]).text([bold("gate"), roman(" [COMMAND] [OPTIONS] [FILTER]...")]);
-    // The crate's own list refers to a page for each command, and there is only this one.
     roff.control("SH", ["COMMANDS"]);
-    Cli::command().get_subcommands().for_each(|command| describe(command, "gate", &mut roff));
-    roff.to_writer(&mut page)?;
-    man.render_options_section(&mut page)?;
+    gate.get_subcommands().for_each(|command| describe(command, "gate", &mut roff));
+    roff
+}
+
+fn examples_section(gate: &Command) -> Roff {
     let mut roff = Roff::new();
     roff.control("SH", ["EXAMPLES"]).control("nf", []);
-    let examples = Cli::command().get_after_help().map(ToString::to_string).unwrap_or_default();
+    let examples = gate.get_after_help().map(ToString::to_string).unwrap_or_default();
     for line in examples.lines().skip(1) {
         if line.is_empty() {
-            roff.control("fi", []).control("PP", [])
+            roff.control("fi", []).control("PP", []);
         } else {
-            roff.text([roman(line)])
-        };
+            roff.text([roman(line)]);
+        }
     }
-    roff.to_writer(&mut page)?;
-    print(page)
+    roff
 }
 
 fn describe(command: &Command, parent: &str, roff: &mut Roff) {

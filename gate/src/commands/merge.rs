@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use gate_core::usage;
 
-use super::Invocation;
+use crate::invocation::Invocation;
 
 pub fn run(invocation: &Invocation, files: &[PathBuf]) -> Result<u8> {
     let read = |file: &PathBuf| {

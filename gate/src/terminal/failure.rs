@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gate_formats::{one_line, printable};
 use gate_report::{Leak, LeakKind, Note, NoteKind, TestResult};
 
-use super::Style;
+use super::style::Style;
 
 /// From each end of a test's output. The reports have more.
 const LINES_SHOWN: usize = 60;
@@ -13,49 +13,52 @@ const LEAKS_SHOWN: usize = 10;
 const WIDEST_LINE: usize = 1000;
 
 pub fn heading(style: Style, test: &TestResult) -> String {
-    format!(
-        "{} {} {}",
-        style.status(test.status),
-        one_line(&test.id, WIDEST_LINE),
-        style.faint(&format!("({:.2}s)", test.seconds))
-    )
+    let time = style.faint(&format!("({:.2}s)", test.seconds));
+    format!("{} {} {time}", style.status(test.status), one_line(&test.id, WIDEST_LINE))
+}
+
+/// Where it failed, and why.
+pub fn cause(test: &TestResult) -> String {
+    let reason = test.reason.as_deref().unwrap_or_default();
+    test.location.as_ref().map_or(reason.into(), |location| format!("{location}: {reason}"))
 }
 
 pub fn details(style: Style, test: &TestResult) -> String {
-    let mut lines = vec![format!("\n{}", heading(style, test))];
-    let place = test.location.as_ref().map(|location| format!("{location}: ")).unwrap_or_default();
-    lines.push(format!(
-        "  {}",
-        style.strong(&one_line(&(place + test.reason.as_deref().unwrap_or_default()), WIDEST_LINE))
-    ));
+    let mut lines = vec![style.strong(&one_line(&cause(test), WIDEST_LINE))];
+    lines.extend(output(style, test));
+    lines.extend(findings(style, test).iter().flat_map(|finding| finding.lines()).map(String::from));
+    let known: BTreeSet<_> = test.leaks.iter().take(LEAKS_SHOWN).map(Leak::as_known).collect();
+    if !known.is_empty() {
+        let excuse = format!("match = {:?} and known = {:?}", test.id, Vec::from_iter(&known));
+        lines.push(format!("To accept that for now, add an [[override]] with {}", printable(&excuse)));
+    }
+    if let (Some(triage), Some(evidence)) = (test.triage, &test.evidence) {
+        lines.push(format!("{} {triage}: {}", style.faint("triage:"), one_line(evidence, WIDEST_LINE)));
+    }
+    format!("\n{}\n  {}", heading(style, test), lines.join("\n  "))
+}
+
+fn output(style: Style, test: &TestResult) -> Vec<String> {
     let output = printable(&test.output);
-    let output: Vec<_> = output.lines().collect();
-    let hidden = LINES_SHOWN..output.len().saturating_sub(LINES_SHOWN);
-    for (index, line) in output.iter().enumerate() {
+    let hidden = LINES_SHOWN..output.lines().count().saturating_sub(LINES_SHOWN);
+    let mut lines = Vec::new();
+    for (index, line) in output.lines().enumerate() {
         if !hidden.contains(&index) {
-            lines.push(format!("  {} {}", style.faint("|"), line.chars().take(WIDEST_LINE).collect::<String>()));
+            lines.push(format!("{} {}", style.faint("|"), line.chars().take(WIDEST_LINE).collect::<String>()));
         } else if index == hidden.start {
-            lines.push(style.faint(&format!("  [{} lines left out; --json and --html keep them]", hidden.len())));
+            lines.push(style.faint(&format!("[{} lines left out; --json and --html keep them]", hidden.len())));
         }
     }
-    lines.extend(findings(style, test).iter().flat_map(|finding| finding.lines()).map(|line| format!("  {line}")));
-    let known: BTreeSet<_> = test.leaks.iter().take(LEAKS_SHOWN).map(Leak::as_known).collect();
-    let excuse = format!("match = {:?} and known = {:?}", test.id, Vec::from_iter(&known));
-    lines.extend(
-        (!known.is_empty())
-            .then(|| format!("  To accept that for now, add an [[override]] with {}", printable(&excuse))),
-    );
-    lines.extend(test.triage.zip(test.evidence.as_ref()).map(|(triage, evidence)| {
-        format!("  {} {triage}: {}", style.faint("triage:"), one_line(evidence, WIDEST_LINE))
-    }));
-    lines.join("\n")
+    lines
 }
 
 /// What the sandbox saw, and the hints.
 pub fn findings(style: Style, test: &TestResult) -> Vec<String> {
     let mut lines: Vec<_> = test.leaks.iter().take(LEAKS_SHOWN).map(|leak| describe(style, test, leak)).collect();
     let unshown = test.leaks.len().saturating_sub(LEAKS_SHOWN) as u64 + test.more_leaks;
-    lines.extend((unshown > 0).then(|| format!("{} and {unshown} more", style.alarm("leak:"))));
+    if unshown > 0 {
+        lines.push(format!("{} and {unshown} more", style.alarm("leak:")));
+    }
     lines.extend(test.broken.iter().map(|broken| format!("{} {}", style.alarm("fake:"), printable(broken))));
     lines.extend(test.notes.iter().map(|note| format!("{} {}", style.caution("note:"), self::note(note))));
     lines.extend(test.hints.iter().map(|hint| format!("{} {}", style.caution("hint:"), one_line(hint, WIDEST_LINE))));

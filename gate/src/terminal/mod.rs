@@ -2,84 +2,84 @@
 //!
 //! Text that came from a test always passes through [`gate_formats::printable`] on its way here.
 
+mod actions;
 mod failure;
 mod progress;
+mod stream;
 mod style;
 mod summary;
+mod words;
 
-use std::fs::OpenOptions;
-use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::io;
+use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use gate_core::Event;
 use gate_core::host::Host;
 use gate_formats::{github, printable};
-use gate_report::{Report, Status, Verdict};
+use gate_report::{Report, Status};
 
-use progress::Progress;
+pub use stream::{Stream, complain, print};
 pub use style::Style;
+pub use words::{count, plural};
+
+use crate::exit;
+use actions::{Actions, Commands};
+use progress::Progress;
+
+pub const NO_MATCH: &str = "no test matched; `gate list` shows the tests there are";
 
 pub struct Terminal {
     pub style: Style,
     verbose: bool,
-    /// Standard output carries a report, a list or a command's own output.
-    on_stderr: bool,
+    /// Standard error, if standard output carries a report, a list or a command's own output.
+    stream: Stream,
     progress: Progress,
     actions: Option<Actions>,
     /// The first write that failed, a closed pipe aside.
-    trouble: Mutex<Option<io::Error>>,
-}
-
-/// Under GitHub Actions, a line of the log can be a command. So commands are off while tests' text is shown.
-struct Actions {
-    quiet: github::Quiet,
-    is_quiet: Mutex<bool>,
-    summary: Option<PathBuf>,
+    trouble: OnceLock<io::Error>,
 }
 
 impl Terminal {
-    pub fn new(host: &Host, on_stderr: bool, verbose: bool) -> Self {
-        let is_capable = host.var("TERM").is_none_or(|term| term != "dumb");
-        let is_terminal = if on_stderr { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
-        let actions = host.var("GITHUB_ACTIONS").filter(|value| *value == "true").map(|_| Actions {
-            quiet: github::Quiet::new(),
-            is_quiet: Mutex::new(false),
-            summary: host.var("GITHUB_STEP_SUMMARY").map(PathBuf::from),
-        });
+    pub fn new(host: &Host, stream: Stream, verbose: bool) -> Self {
+        let is_capable = stream.is_terminal() && host.var("TERM").is_none_or(|term| term != "dumb");
         Self {
-            style: Style::new(is_terminal && is_capable && host.var("NO_COLOR").is_none()),
-            progress: Progress::new(is_terminal && is_capable && io::stderr().is_terminal()),
-            trouble: Mutex::default(),
+            style: Style::new(is_capable && host.var("NO_COLOR").is_none()),
             verbose,
-            on_stderr,
-            actions,
+            stream,
+            progress: Progress::new(is_capable && Stream::Stderr.is_terminal()),
+            actions: Actions::detect(host),
+            trouble: OnceLock::new(),
         }
     }
 
     pub fn show(&self, event: Event) {
-        let line = match &event {
-            Event::Running { stage, live: true, .. } => {
-                Some(self.style.alarm(&format!("LIVE: stage {stage} reaches the real network, with real credentials")))
+        let progress = self.progress.follow(&event);
+        match event {
+            Event::Running { stage, live: true, .. } => self.say(
+                &self.style.alarm(&format!("LIVE: stage {stage} reaches the real network, with real credentials")),
+            ),
+            Event::Finished(test) if self.verbose || test.status.is_red() => {
+                self.say(&failure::heading(self.style, test));
             }
-            Event::Finished(test) if self.verbose || test.status.is_red() => Some(failure::heading(self.style, test)),
-            Event::Warning(warning) => Some(self.style.warning(warning)),
-            _ => None,
-        };
-        line.into_iter().chain(self.progress.follow(&event)).for_each(|line| self.say(&line));
+            Event::Warning(warning) => self.say(&self.style.warning(warning)),
+            _ => {}
+        }
+        if let Some(line) = progress {
+            self.say(&line);
+        }
     }
 
     /// Prints a line that is safe to print as it is.
     pub fn say(&self, text: &str) {
-        self.set_quiet(true);
-        self.write(&format!("{text}\n"));
+        self.turn_commands(Commands::Off);
+        self.write(self.stream, &format!("{text}\n"));
     }
 
     /// Clears the screen's last line, before a command's own output.
     pub fn pause(&self) {
         self.progress.stop();
-        self.set_quiet(true);
+        self.turn_commands(Commands::Off);
     }
 
     /// The end of a run.
@@ -89,17 +89,13 @@ impl Terminal {
             self.say(&failure::details(self.style, test));
         }
         self.say(&summary::of_run(self.style, report, self.verbose));
-        self.errors(report);
+        self.error(report);
         let Some(actions) = &self.actions else { return Ok(()) };
         let mut annotations = Vec::new();
         github::write_annotations(report, &mut annotations)?;
-        self.set_quiet(false);
-        self.write(&String::from_utf8_lossy(&annotations));
-        actions.summary.as_ref().map_or(Ok(()), |path| {
-            let file = OpenOptions::new().append(true).create(true).open(path);
-            file.and_then(|mut file| github::write_summary(report, &mut file))
-                .with_context(|| format!("write {}", path.display()))
-        })
+        self.turn_commands(Commands::On);
+        self.write(self.stream, &String::from_utf8_lossy(&annotations));
+        actions.write_summary(report)
     }
 
     /// The end of `gate list`.
@@ -108,81 +104,55 @@ impl Terminal {
         for test in report.tests.iter().filter(|test| test.status == Status::Error) {
             self.say(&failure::details(self.style, test));
         }
-        summary::caveats(self.style, report, self.verbose).iter().for_each(|line| self.say(line));
-        self.errors(report);
+        self.caveats(report);
+        self.error(report);
     }
 
     /// The end of `gate exec`, which says nothing if there is nothing to say.
     pub fn single(&self, report: &Report) {
         self.progress.stop();
-        let findings = report.tests.iter().flat_map(|test| {
-            let late = (test.status == Status::Timeout).then(|| self.style.alarm("gate: the command timed out"));
-            late.into_iter().chain(failure::findings(self.style, test))
-        });
-        findings.chain(summary::caveats(self.style, report, self.verbose)).for_each(|line| self.say(&line));
-        self.errors(report);
+        for test in &report.tests {
+            if test.status == Status::Timeout {
+                self.say(&self.style.alarm("gate: the command timed out"));
+            }
+            failure::findings(self.style, test).iter().for_each(|line| self.say(line));
+        }
+        self.caveats(report);
+        self.error(report);
     }
 
     pub fn close(&self) -> Result<()> {
         self.progress.stop();
-        self.set_quiet(false);
-        lock(&self.trouble).take().map_or(Ok(()), Err).context("write to the terminal")
-    }
-
-    fn errors(&self, report: &Report) {
-        let no_match =
-            report.verdict == Verdict::Empty && report.live_verdict.is_none_or(|live| live == Verdict::Empty);
-        let no_match = no_match.then_some("no test matched; `gate list` shows the tests there are");
-        if let Some(error) = report.error.as_deref().or(no_match) {
-            self.set_quiet(true);
-            self.keep_trouble(write_to(io::stderr().lock(), &format!("gate: {}\n", printable(error))));
+        self.turn_commands(Commands::On);
+        match self.trouble.get() {
+            Some(error) => bail!("write to the terminal: {error}"),
+            None => Ok(()),
         }
     }
 
-    fn set_quiet(&self, wanted: bool) {
-        if let Some(Actions { quiet, is_quiet, .. }) = &self.actions {
-            let mut is_quiet = lock(is_quiet);
-            if std::mem::replace(&mut *is_quiet, wanted) != wanted {
-                self.write(&format!("{}\n", if wanted { quiet.start() } else { format!("\n{}", quiet.end()) }));
-            }
+    fn caveats(&self, report: &Report) {
+        summary::caveats(self.style, report, self.verbose).iter().for_each(|line| self.say(line));
+    }
+
+    fn error(&self, report: &Report) {
+        let error = match &report.error {
+            Some(error) => error,
+            None if exit::of_report(report) == exit::NO_TESTS => NO_MATCH,
+            None => return,
+        };
+        self.turn_commands(Commands::Off);
+        self.write(Stream::Stderr, &format!("gate: {}\n", printable(error)));
+    }
+
+    fn turn_commands(&self, wanted: Commands) {
+        if let Some(actions) = &self.actions {
+            actions.turn(wanted, |line| self.write(self.stream, line));
         }
     }
 
-    fn write(&self, text: &str) {
-        let write =
-            || if self.on_stderr { write_to(io::stderr().lock(), text) } else { write_to(io::stdout().lock(), text) };
-        self.keep_trouble(self.progress.above(write));
-    }
-
-    fn keep_trouble(&self, written: io::Result<()>) {
-        if let Err(error) = written {
-            lock(&self.trouble).get_or_insert(error);
+    fn write(&self, stream: Stream, text: &str) {
+        if let Err(error) = self.progress.above(|| stream.write(text)) {
+            self.trouble.get_or_init(|| error);
         }
     }
-}
-
-/// Prints a command's result on standard output.
-pub fn print(text: &str) -> Result<()> {
-    write_to(io::stdout().lock(), text).context("write to standard output")
-}
-
-/// Prints the gate's own trouble, and returns `code`.
-pub fn complain(error: &anyhow::Error, code: u8) -> u8 {
-    // It may quote the project's files, and GitHub's runner would take these for commands.
-    let text = printable(&format!("{error:#}")).replace("##[", "## [").replace("\n::", "\n: :");
-    // With standard error gone, the exit code is all that is left.
-    drop(write_to(io::stderr().lock(), &format!("gate: {text}\n")));
-    code
-}
-
-/// Whoever closed the pipe has read all they wanted. The run goes on, and its exit code stands.
-fn write_to(mut stream: impl Write, text: &str) -> io::Result<()> {
-    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,18 +1,19 @@
 //! Shows that a run is alive: a bar on a terminal, and a plain line now and then anywhere else.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use gate_core::Event;
 use gate_formats::one_line;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::lock;
+use super::words::count;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 const WAITING: &str = "{spinner} {wide_msg} {elapsed}";
 const RUNNING: &str = "{spinner} [{bar:30}] {pos}/{len} {wide_msg} {elapsed}";
+const WIDEST: usize = 200;
 
 pub struct Progress {
     bar: Option<ProgressBar>,
@@ -20,73 +21,93 @@ pub struct Progress {
 }
 
 struct State {
+    tally: Tally,
+    last_line: String,
+    last_line_at: Instant,
+}
+
+/// Of the stage that is running.
+#[derive(Default)]
+struct Tally {
     done: usize,
     red: usize,
     total: usize,
-    last_line: String,
-    last_line_at: Instant,
 }
 
 impl Progress {
     pub fn new(is_terminal: bool) -> Self {
         let bar = is_terminal.then(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
-        let state = State { done: 0, red: 0, total: 0, last_line: String::new(), last_line_at: Instant::now() };
+        let state = State { tally: Tally::default(), last_line: String::new(), last_line_at: Instant::now() };
         Self { bar, state: Mutex::new(state) }
     }
 
     /// Returns a line to print, where there is no bar to show it.
     pub fn follow(&self, event: &Event) -> Option<String> {
-        let mut state = lock(&self.state);
-        let (line, template) = match event {
-            Event::Fetching(what) => (format!("Fetching {what}"), Some(WAITING)),
-            Event::Building(what) => (format!("Building {what}"), Some(WAITING)),
-            Event::Triaging(what) => (format!("Re-running {what}"), Some(WAITING)),
-            Event::Running { tests: 0, .. } | Event::Warning(_) => return None,
+        let state = &mut self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        match event {
+            Event::Fetching(what) => self.begin(state, WAITING, &format!("Fetching {what}")),
+            Event::Building(what) => self.begin(state, WAITING, &format!("Building {what}")),
+            Event::Triaging(what) => self.begin(state, WAITING, &format!("Re-running {what}")),
+            Event::Running { tests: 0, .. } | Event::Warning(_) => None,
             Event::Running { stage, tests, .. } => {
-                (state.done, state.red, state.total) = (0, 0, *tests);
-                (format!("Running {} in stage {stage}", super::summary::count(*tests, "test")), Some(RUNNING))
+                state.tally = Tally { total: *tests, ..Tally::default() };
+                self.begin(state, RUNNING, &format!("Running {} in stage {stage}", count(*tests, "test")))
             }
             Event::Finished(test) => {
-                state.done += 1;
-                state.red += usize::from(test.status.is_red());
-                if self.bar.is_none() && state.last_line_at.elapsed() < PLAIN_LINE_EVERY {
-                    return None;
-                }
-                let done = if self.bar.is_some() {
-                    String::new()
-                } else {
-                    format!("{} of {} done, ", state.done, state.total)
-                };
-                (format!("{done}{} red", state.red), None)
+                state.tally.done += 1;
+                state.tally.red += usize::from(test.status.is_red());
+                self.advance(state)
             }
-        };
-        let line = one_line(&line, 200);
-        let Some(bar) = &self.bar else {
-            state.last_line_at = Instant::now();
-            return (std::mem::replace(&mut state.last_line, line.clone()) != line).then_some(line);
-        };
-        if let Some(style) = template.and_then(|template| ProgressStyle::with_template(template).ok()) {
-            bar.set_style(style.progress_chars("=> "));
-            bar.set_length(state.total as u64);
-            bar.enable_steady_tick(REDRAW_EVERY);
         }
-        bar.set_position(state.done as u64);
-        bar.set_message(line);
+    }
+
+    fn begin(&self, state: &mut State, template: &str, step: &str) -> Option<String> {
+        let step = one_line(step, WIDEST);
+        let Some(bar) = &self.bar else { return state.unless_repeated(step) };
+        bar.set_style(ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> "));
+        bar.set_length(state.tally.total as u64);
+        bar.enable_steady_tick(REDRAW_EVERY);
+        bar.set_position(state.tally.done as u64);
+        bar.set_message(step);
         None
+    }
+
+    fn advance(&self, state: &mut State) -> Option<String> {
+        let Tally { done, red, total } = state.tally;
+        if let Some(bar) = &self.bar {
+            bar.set_position(done as u64);
+            bar.set_message(format!("{red} red"));
+            None
+        } else if state.last_line_at.elapsed() >= PLAIN_LINE_EVERY {
+            state.unless_repeated(format!("{done} of {total} done, {red} red"))
+        } else {
+            None
+        }
     }
 
     /// Lets `write` print above the bar.
     pub fn above<T>(&self, write: impl FnOnce() -> T) -> T {
-        match self.bar.as_ref().filter(|bar| !bar.is_finished() && bar.length().is_some()) {
+        match self.bar_on_screen() {
             Some(bar) => bar.suspend(write),
             None => write(),
         }
     }
 
     pub fn stop(&self) {
-        self.bar
-            .iter()
-            .filter(|bar| !bar.is_finished() && bar.length().is_some())
-            .for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = self.bar_on_screen() {
+            bar.finish_and_clear();
+        }
+    }
+
+    fn bar_on_screen(&self) -> Option<&ProgressBar> {
+        self.bar.as_ref().filter(|bar| !bar.is_finished() && bar.length().is_some())
+    }
+}
+
+impl State {
+    fn unless_repeated(&mut self, line: String) -> Option<String> {
+        self.last_line_at = Instant::now();
+        let before = std::mem::replace(&mut self.last_line, line.clone());
+        (before != line).then_some(line)
     }
 }

@@ -3,20 +3,18 @@
 use gate_formats::one_line;
 use gate_report::{Counts, Report, StageResult, StageStatus, TestResult, Verdict};
 
-use super::{Style, failure};
+use super::failure;
+use super::style::Style;
+use super::words::count;
 
 /// Of notes and of files left out, unless `--verbose`.
 const LINES_SHOWN: usize = 20;
 const WIDEST: usize = 300;
+const WIDEST_CAVEAT: usize = 2000;
 
 pub fn of_run(style: Style, report: &Report, verbose: bool) -> String {
     let mut lines = vec![String::new()];
-    let green = report.tests.iter().filter(|test| !test.status.is_red());
-    let notes = green.flat_map(|test| test.notes.iter().map(move |note| (test, note)));
-    let notes = notes.map(|(test, note)| {
-        format!("{} {} {}", style.caution("note:"), one_line(&test.id, WIDEST), failure::note(note))
-    });
-    lines.extend(some_of(notes.collect(), verbose));
+    lines.extend(some_of(notes_of_green_tests(style, report), verbose));
     lines.extend(caveats(style, report, verbose));
     for stage in &report.stages {
         let tests = || report.tests.iter().filter(|test| test.stage == stage.name);
@@ -25,20 +23,7 @@ pub fn of_run(style: Style, report: &Report, verbose: bool) -> String {
         }
         lines.extend(tests().filter(|test| test.status.is_red()).map(|test| row(style, test)));
     }
-    let live = report.live_verdict.map(|verdict| format!("; live stages {}", word(style, verdict))).unwrap_or_default();
-    let shard = report.shard.as_ref().map(|shard| format!(", shard {}/{}", shard.index, shard.of)).unwrap_or_default();
-    let languages = ["go", "rust", "python"].into_iter().filter_map(|name| {
-        let version = report.toolchains.get(name)?.split(" (").next()?;
-        Some(format!(", {name} {}", one_line(&version.replace(name, ""), 60)))
-    });
-    let setting = format!("(level {}{}{shard})", one_line(&report.level, 20), languages.collect::<String>());
-    let counts = Counts::of(&report.tests);
-    lines.push(format!(
-        "{}{live}: {counts} in {:.2}s {}",
-        word(style, report.verdict),
-        report.seconds,
-        style.faint(&setting)
-    ));
+    lines.push(verdict_line(style, report));
     lines.join("\n")
 }
 
@@ -46,27 +31,31 @@ pub fn of_run(style: Style, report: &Report, verbose: bool) -> String {
 pub fn caveats(style: Style, report: &Report, verbose: bool) -> Vec<String> {
     let mut lines: Vec<_> = report.warnings.iter().map(|warning| style.warning(warning)).collect();
     let left_out: usize = report.left_out.iter().map(|left| left.tests.len()).sum();
-    lines.extend((left_out > 0).then(|| format!("{} {}", style.caution("left out:"), count(left_out, "test"))));
-    let files = report.left_out.iter().map(|left| {
-        let width = if verbose { usize::MAX } else { 2000 };
-        format!("  {}", one_line(&format!("{} {}: {}", left.file, left.reason, left.tests.join(", ")), width))
-    });
-    lines.extend(some_of(files.collect(), verbose));
-    lines.extend(
-        (!report.holes.is_empty())
-            .then(|| format!("{} {}", style.caution("holes:"), one_line(&report.holes.join(", "), 2000))),
-    );
-    lines.extend(
-        report
-            .lacks
-            .iter()
-            .map(|lacks| format!("{} {}", style.caution(&format!("level {}:", report.level)), one_line(lacks, 2000))),
-    );
+    if left_out > 0 {
+        lines.push(format!("{} {}", style.caution("left out:"), count(left_out, "test")));
+    }
+    let width = if verbose { usize::MAX } else { WIDEST_CAVEAT };
+    let files = report.left_out.iter().map(|left| format!("{} {}: {}", left.file, left.reason, left.tests.join(", ")));
+    lines.extend(some_of(files.map(|file| format!("  {}", one_line(&file, width))).collect(), verbose));
+    if !report.holes.is_empty() {
+        lines.push(format!("{} {}", style.caution("holes:"), one_line(&report.holes.join(", "), WIDEST_CAVEAT)));
+    }
+    if let Some(lacks) = &report.lacks {
+        let label = style.caution(&format!("level {}:", report.level));
+        lines.push(format!("{label} {}", one_line(lacks, WIDEST_CAVEAT)));
+    }
     lines
 }
 
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+fn notes_of_green_tests(style: Style, report: &Report) -> Vec<String> {
+    let label = style.caution("note:");
+    let mut lines = Vec::new();
+    for test in report.tests.iter().filter(|test| !test.status.is_red()) {
+        for note in &test.notes {
+            lines.push(format!("{label} {} {}", one_line(&test.id, WIDEST), failure::note(note)));
+        }
+    }
+    lines
 }
 
 fn some_of(mut lines: Vec<String>, verbose: bool) -> Vec<String> {
@@ -95,14 +84,35 @@ fn stage_line(style: Style, stage: &StageResult, counts: &Counts) -> String {
 
 fn row(style: Style, test: &TestResult) -> String {
     let triage = test.triage.map(|triage| format!("  [{triage}]")).unwrap_or_default();
-    let place = test.location.as_ref().map(|location| format!("{location}: ")).unwrap_or_default();
-    let reason = one_line(&(place + test.reason.as_deref().unwrap_or_default()), WIDEST);
-    let rerun = test
-        .rerun
-        .as_ref()
-        .map(|command| format!("\n          {}", style.faint(&one_line(command, usize::MAX))))
-        .unwrap_or_default();
-    format!("  {} {}{triage}\n          {reason}{rerun}", style.status(test.status), one_line(&test.id, WIDEST))
+    let mut lines = vec![
+        format!("  {} {}{triage}", style.status(test.status), one_line(&test.id, WIDEST)),
+        one_line(&failure::cause(test), WIDEST),
+    ];
+    if let Some(command) = &test.rerun {
+        lines.push(style.faint(&one_line(command, usize::MAX)));
+    }
+    lines.join("\n          ")
+}
+
+fn verdict_line(style: Style, report: &Report) -> String {
+    let live = report.live_verdict.map(|verdict| format!("; live stages {}", word(style, verdict))).unwrap_or_default();
+    let counts = Counts::of(&report.tests);
+    let setting = style.faint(&format!("({})", setting(report)));
+    format!("{}{live}: {counts} in {:.2}s {setting}", word(style, report.verdict), report.seconds)
+}
+
+/// The level, each language's version, and the shard.
+fn setting(report: &Report) -> String {
+    let mut parts = vec![format!("level {}", one_line(&report.level, 20))];
+    for language in ["go", "rust", "python"] {
+        if let Some(version) = report.toolchains.get(language).and_then(|version| version.split(" (").next()) {
+            parts.push(format!("{language} {}", one_line(&version.replace(language, ""), 60)));
+        }
+    }
+    if let Some(shard) = &report.shard {
+        parts.push(format!("shard {}/{}", shard.index, shard.of));
+    }
+    parts.join(", ")
 }
 
 fn word(style: Style, verdict: Verdict) -> String {

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gate_config::Glob;
 use gate_report::{Leak, Status, TestResult};
+use toml::Value;
+
+use crate::terminal::count;
 
 /// A leak in every test of a package with this many is in its start-up code, and gets one entry.
 const WHOLE_PACKAGE: usize = 10;
@@ -33,43 +36,30 @@ pub struct Draft {
 impl Draft {
     /// With no config, a test's suite is named after its kind.
     pub fn new(tests: &[TestResult], tools: BTreeSet<String>) -> Self {
-        let mut packages = BTreeMap::<_, Vec<_>>::new();
-        // A leak in a build can't be excused.
-        for test in tests.iter().filter(|test| test.status != Status::Error) {
-            let leaks: BTreeSet<_> = test.leaks.iter().map(Leak::as_known).collect();
-            packages.entry(test.id.split("::").next().unwrap_or_default()).or_default().push((&test.id, leaks));
-        }
-        let mut known = BTreeMap::<_, BTreeSet<_>>::new();
-        for (package, tests) in &packages {
-            let mut common = if tests.len() >= WHOLE_PACKAGE { tests[0].1.clone() } else { BTreeSet::new() };
-            common.retain(|leak| tests.iter().all(|(_, leaks)| leaks.contains(leak)));
-            for (id, leaks) in tests {
-                known.entry(exactly(id)).or_default().extend(leaks.difference(&common).cloned());
-            }
-            known.insert(format!("{}::*", package.replace('*', "?")), common);
-        }
-        known.retain(|_, leaks| !leaks.is_empty());
-        Self { tools, kinds: tests.iter().map(|test| test.suite.clone()).collect(), known }
+        Self { tools, kinds: tests.iter().map(|test| test.suite.clone()).collect(), known: known_leaks(tests) }
     }
 
     pub fn text(&self) -> String {
-        let section = |comment: &str, tables: Vec<String>| match tables.is_empty() {
-            true => String::new(),
-            false => comment.to_owned() + &tables.join("\n"),
-        };
-        let tools = (!self.tools.is_empty()).then(|| format!("tools = {}\n", list(&self.tools)));
-        let suites = self.kinds.iter().map(|kind| format!("[[suite]]\nkind = {}\n", quoted(kind)));
-        let known = self.known.iter();
-        let known =
-            known.map(|(tests, leaks)| format!("[[override]]\nmatch = {}\nknown = {}\n", quoted(tests), list(leaks)));
-        let suites = if self.kinds.is_empty() { NO_SUITES.into() } else { section(SUITES, suites.collect()) };
-        [HEADING.into(), section(TOOLS, tools.into_iter().collect()), suites, section(KNOWN, known.collect())].concat()
+        let mut text = HEADING.to_owned();
+        if !self.tools.is_empty() {
+            text += &format!("{TOOLS}tools = {}\n", list(&self.tools));
+        }
+        if self.kinds.is_empty() {
+            text += NO_SUITES;
+        } else {
+            text += SUITES;
+            text += &Vec::from_iter(self.kinds.iter().map(|kind| suite_table(kind))).join("\n");
+        }
+        if !self.known.is_empty() {
+            text += KNOWN;
+            text += &Vec::from_iter(self.known.iter().map(|(tests, leaks)| override_table(tests, leaks))).join("\n");
+        }
+        text
     }
 
     pub fn contents(&self) -> String {
         let leaks = self.known.values().map(BTreeSet::len).sum();
-        let counts = [(self.kinds.len(), "suite"), (self.tools.len(), "tool"), (leaks, "known leak")];
-        counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" })).join(", ")
+        [count(self.kinds.len(), "suite"), count(self.tools.len(), "tool"), count(leaks, "known leak")].join(", ")
     }
 
     /// Tests with no leak that an entry matches all the same, since a glob can't spell a literal `*` or `?`.
@@ -78,6 +68,26 @@ impl Draft {
         let clean = tests.iter().filter(|test| test.leaks.is_empty()).map(|test| test.id.as_str());
         clean.filter(move |id| globs.iter().any(|glob| glob.selects(id)))
     }
+}
+
+fn known_leaks(tests: &[TestResult]) -> BTreeMap<String, BTreeSet<String>> {
+    let leaks_of = |test: &TestResult| BTreeSet::from_iter(test.leaks.iter().map(Leak::as_known));
+    let mut packages = BTreeMap::<_, Vec<_>>::new();
+    // A leak in a build can't be excused.
+    for test in tests.iter().filter(|test| test.status != Status::Error) {
+        packages.entry(test.id.split("::").next().unwrap_or_default()).or_default().push(test);
+    }
+    let mut known = BTreeMap::<_, BTreeSet<_>>::new();
+    for (package, tests) in packages {
+        let mut common = if tests.len() >= WHOLE_PACKAGE { leaks_of(tests[0]) } else { BTreeSet::new() };
+        common.retain(|leak| tests.iter().all(|test| leaks_of(test).contains(leak)));
+        for test in tests {
+            known.entry(exactly(&test.id)).or_default().extend(leaks_of(test).difference(&common).cloned());
+        }
+        known.insert(format!("{}::*", package.replace('*', "?")), common);
+    }
+    known.retain(|_, leaks| !leaks.is_empty());
+    known
 }
 
 /// As it is, an id would be a substring of longer ones, and excuse them too.
@@ -90,13 +100,16 @@ fn exactly(id: &str) -> String {
     }
 }
 
-fn list(items: &BTreeSet<String>) -> String {
-    format!("[{}]", items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(", "))
+fn suite_table(kind: &str) -> String {
+    format!("[[suite]]\nkind = {}\n", Value::from(kind))
 }
 
-/// JSON's strings are TOML's, but for DEL.
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
+fn override_table(tests: &str, leaks: &BTreeSet<String>) -> String {
+    format!("[[override]]\nmatch = {}\nknown = {}\n", Value::from(tests), list(leaks))
+}
+
+fn list(items: &BTreeSet<String>) -> Value {
+    Vec::from_iter(items.iter().cloned()).into()
 }
 
 #[cfg(test)]

@@ -17,8 +17,8 @@ use gate_core::world::Workspace;
 use gate_formats::{one_line, printable};
 use gate_report::{Outcome, Report, Status, TestResult, Verdict};
 
-use super::Invocation;
 use crate::exit;
+use crate::invocation::Invocation;
 use draft::Draft;
 
 /// How many programs in a row one test may turn out to miss.
@@ -69,17 +69,22 @@ fn survey(workspace: &mut Workspace, mut options: Options, tools: &mut BTreeSet<
         let text = Draft::new(&[], tools.clone()).text();
         workspace.config = Config::parse(Source { name: CONFIG_FILE.into(), text })?;
         options.only = Some(ids.clone());
-        let mut again = runner::run(workspace, &options)?;
-        let replaced: BTreeSet<_> = ids.into_iter().chain(again.tests.iter().map(|test| test.id.clone())).collect();
-        report.tests.retain(|test| !replaced.contains(&test.id));
-        if report.tests.iter().any(|test| test.status.is_red()) && again.verdict != Verdict::Interrupted {
-            (again.verdict, again.stages) = (report.verdict, report.stages);
-        }
-        again.tests.append(&mut report.tests);
-        again.tests.sort_by(|a, b| a.id.cmp(&b.id));
-        report = again;
+        report = overlaid(report, &ids, runner::run(workspace, &options)?);
     }
     Ok(report)
+}
+
+/// The first report, with the entries of a run of `ids` in place of its own.
+fn overlaid(mut first: Report, ids: &[String], mut again: Report) -> Report {
+    let replaced: BTreeSet<_> = ids.iter().chain(again.tests.iter().map(|test| &test.id)).collect();
+    first.tests.retain(|test| !replaced.contains(&test.id));
+    if first.tests.iter().any(|test| test.status.is_red()) && again.verdict != Verdict::Interrupted {
+        again.verdict = first.verdict;
+        again.stages = first.stages;
+    }
+    again.tests.append(&mut first.tests);
+    again.tests.sort_by(|a, b| a.id.cmp(&b.id));
+    again
 }
 
 /// The programs that a test's hints say it missed.

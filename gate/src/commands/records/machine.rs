@@ -22,23 +22,26 @@ const GO_TELEMETRY: [&str; 2] = [".config/go/telemetry/mode", "Library/Applicati
 
 pub fn examine(context: Context, asked: Option<Level>) -> Machine {
     let mut machine = Machine::default();
-    let mut examine = || {
-        let throwaway = tempfile::Builder::new().prefix(THROWAWAY_PREFIX).tempdir_in(cache::temp(context.host))?;
-        let host = stand_in(context.host, throwaway.path())?;
-        machine.toolchains = toolchains(&host);
-        let (level, lacks) = level(Context { host: &host, ..context }, asked)?;
-        (machine.level, machine.lacks) = (Some(level.as_str().into()), lacks);
-        files::remove(throwaway.path()).with_context(|| format!("could not clean up {}", throwaway.path().display()))
-    };
-    if let Err(error) = examine() {
-        machine.lacks = Some(machine.lacks.map(|lacks| lacks + "\n").unwrap_or_default() + &format!("{error:#}"));
+    if let Err(error) = try_things(context, asked, &mut machine) {
+        let trouble = format!("{error:#}");
+        machine.lacks = Some(machine.lacks.map_or(trouble.clone(), |lacks| format!("{lacks}\n{trouble}")));
     }
     machine
 }
 
+/// What is found before an error stays in `machine`.
+fn try_things(context: Context, asked: Option<Level>, machine: &mut Machine) -> Result<()> {
+    let throwaway = tempfile::Builder::new().prefix(THROWAWAY_PREFIX).tempdir_in(cache::temp(context.host))?;
+    let host = stand_in(context.host, throwaway.path())?;
+    machine.toolchains = toolchains(&host);
+    try_level(Context { host: &host, ..context }, asked, machine)?;
+    files::remove(throwaway.path()).with_context(|| format!("could not clean up {}", throwaway.path().display()))
+}
+
 /// The operator's programs, and none of their other settings.
 fn stand_in(host: &Host, folder: &Path) -> Result<Host> {
-    let (home, cwd) = (folder.join("home"), folder.join("project"));
+    let home = folder.join("home");
+    let cwd = folder.join("project");
     fs::create_dir(&cwd)?;
     GO_TELEMETRY.iter().try_for_each(|name| files::write(&home.join(name), "off"))?;
     let mut env = host.env.clone();
@@ -46,11 +49,11 @@ fn stand_in(host: &Host, folder: &Path) -> Result<Host> {
     if let Some(rustup) = host.home.as_ref().map(|home| home.join(".rustup")).filter(|folder| folder.is_dir()) {
         env.entry("RUSTUP_HOME".into()).or_insert(rustup.into());
     }
-    env.extend([("HOME".into(), home.clone().into()), ("TMPDIR".into(), folder.into())]);
+    env.insert("HOME".into(), home.clone().into());
+    env.insert("TMPDIR".into(), folder.into());
     // Neither may fetch a toolchain.
-    env.extend(
-        [("GOTOOLCHAIN", "local"), ("RUSTUP_AUTO_INSTALL", "0")].map(|(name, value)| (name.into(), value.into())),
-    );
+    env.insert("GOTOOLCHAIN".into(), "local".into());
+    env.insert("RUSTUP_AUTO_INSTALL".into(), "0".into());
     Ok(Host { env, cwd, home: Some(home), ..host.clone() })
 }
 
@@ -67,10 +70,12 @@ fn toolchains(host: &Host) -> BTreeMap<String, String> {
 }
 
 /// What a run in an empty project would get, and what that lacks.
-fn level(context: Context, asked: Option<Level>) -> Result<(Level, Option<String>)> {
-    let (git, top) = (Git::find(context.host)?, context.host.cwd.clone());
-    let project = Project { git, top, repository: None, folder: Default::default() };
+fn try_level(context: Context, asked: Option<Level>, machine: &mut Machine) -> Result<()> {
+    let git = Git::find(context.host)?;
+    let project = Project { git, top: context.host.cwd.clone(), repository: None, folder: Default::default() };
     let workspace = Workspace::open(context, project, Config::default(), Version::Working, "probe")?;
     let world = World::new(&workspace, &Equipment::default(), None, asked)?;
-    Ok((world.level, world.lacks.clone()))
+    machine.level = Some(world.level.as_str().into());
+    machine.lacks = world.lacks.clone();
+    Ok(())
 }

@@ -10,41 +10,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gate_config::{Config, ConfigError, Source};
-use gate_core::cache::Cache;
 use gate_core::host::Host;
 use gate_core::project::{CONFIG_FILE, Project};
 use gate_core::runner::past::{Past, Run};
 use gate_core::usage;
 use gate_core::world::programs::{OPTIONAL_TOOLS, TRIPWIRES};
-use gate_records::{GateState, PastRun, Subject};
+use gate_records::{GateState, Health, PastRun, Subject};
 
-use super::{Invocation, red_first};
 use crate::exit;
+use crate::invocation::{Invocation, red_first};
 
 pub fn run(invocation: &Invocation) -> Result<u8> {
-    let (flags, host) = (invocation.flags, invocation.context.host);
+    let flags = invocation.flags;
     if flags.junit.is_some() || flags.html.is_some() || flags.cover.is_some() {
         return Err(usage("the health check writes a table or JSON; use --json FILE"));
     }
-    let found = Project::find(host).and_then(|project| Ok((tracked_files(&project)?, project)));
-    let (tracked, project) = found.as_ref().map_or((&[][..], None), |(tracked, project)| (tracked, Some(project)));
-    let folder = project.map_or(host.cwd.clone(), Project::path);
-    let mut state = state(host, project, &folder);
-    state.unreadable.extend(found.as_ref().err().map(|error| (folder.clone(), format!("{error:#}"))));
-
-    let config = config(invocation, &folder);
-    let added = config.iter().flat_map(|config| &config.tripwires.add).map(|name| name.0.as_str());
-    let programs: Vec<_> = TRIPWIRES.into_iter().chain(OPTIONAL_TOOLS).chain(added).collect();
-    let health = gate_records::check(Subject {
-        home: host.home.as_deref(),
-        project: &folder,
-        env: &host.env,
-        config: config.as_ref(),
-        tracked,
-        programs: &programs,
-        machine: machine::examine(invocation.context, flags.level),
-        state,
-    });
+    let health = check(invocation);
     invocation.terminal.pause();
     let written = invocation.outputs.json.write(|out| gate_formats::write_json(&health, out));
     if !invocation.outputs.takes_stdout() {
@@ -53,6 +34,43 @@ pub fn run(invocation: &Invocation) -> Result<u8> {
         invocation.terminal.say(String::from_utf8_lossy(&table).trim_end());
     }
     red_first(if flags.strict && health.has_problems() { exit::RED } else { exit::GREEN }, written)
+}
+
+fn check(invocation: &Invocation) -> Health {
+    let host = invocation.context.host;
+    let checkout = Checkout::find(host);
+    let project = checkout.as_ref().ok().map(|checkout| &checkout.project);
+    let folder = project.map_or(host.cwd.clone(), Project::path);
+    let mut state = state(invocation, project, &folder);
+    if let Err(error) = &checkout {
+        state.unreadable.push((folder.clone(), format!("{error:#}")));
+    }
+    let config = config(invocation, &folder);
+    let added = config.iter().flat_map(|config| &config.tripwires.add).map(|name| name.0.as_str());
+    let programs: Vec<_> = TRIPWIRES.into_iter().chain(OPTIONAL_TOOLS).chain(added).collect();
+    gate_records::check(Subject {
+        home: host.home.as_deref(),
+        project: &folder,
+        env: &host.env,
+        config: config.as_ref(),
+        tracked: checkout.as_ref().map_or(&[], |checkout| &checkout.tracked),
+        programs: &programs,
+        machine: machine::examine(invocation.context, invocation.flags.level),
+        state,
+    })
+}
+
+struct Checkout {
+    project: Project,
+    /// Relative to the project's folder.
+    tracked: Vec<PathBuf>,
+}
+
+impl Checkout {
+    fn find(host: &Host) -> Result<Self> {
+        let project = Project::find(host)?;
+        Ok(Self { tracked: tracked_files(&project)?, project })
+    }
 }
 
 /// The error may quote a secret, so only the health check gets to see it.
@@ -67,7 +85,6 @@ fn config(invocation: &Invocation, folder: &Path) -> Result<Config, ConfigError>
     })
 }
 
-/// Relative to the project's folder.
 fn tracked_files(project: &Project) -> Result<Vec<PathBuf>> {
     let Some(repository) = &project.repository else { return Ok(Vec::new()) };
     let names = repository.output(&["ls-files", "-z"])?;
@@ -75,17 +92,21 @@ fn tracked_files(project: &Project) -> Result<Vec<PathBuf>> {
     Ok(paths.filter_map(|path| path.strip_prefix(&project.folder).ok()).map(PathBuf::from).collect())
 }
 
-fn state(host: &Host, project: Option<&Project>, folder: &Path) -> GateState {
-    let checkout = project.and_then(|project| project.repository.as_ref()).map(|repository| repository.top.as_path());
-    let Some(cache) = Cache::find(host, checkout) else {
-        let why = "no place for the cache; set XDG_CACHE_HOME to a folder you can write";
-        return GateState { unreadable: vec![(folder.into(), why.into())], ..GateState::default() };
+fn state(invocation: &Invocation, project: Option<&Project>, folder: &Path) -> GateState {
+    let cache = match invocation.cache(project) {
+        Ok(cache) => cache,
+        Err(error) => {
+            return GateState { unreadable: vec![(folder.into(), error.to_string())], ..GateState::default() };
+        }
     };
     let past = |Run { finished, verdict, tests, leaks, flaky }| PastRun { finished, verdict, tests, leaks, flaky };
     let runs = Past::read(&cache, folder).runs.into_iter().map(past).collect();
     let mut state = GateState { cache: cache.root.clone(), runs, ..GateState::default() };
     match cache.survey() {
-        Ok(survey) => (state.cache_bytes, state.abandoned) = (survey.bytes, survey.abandoned),
+        Ok(survey) => {
+            state.cache_bytes = survey.bytes;
+            state.abandoned = survey.abandoned;
+        }
         Err(error) => state.unreadable.push((cache.root, error.to_string())),
     }
     state

@@ -1,5 +1,7 @@
 //! `gate exec` and `gate shell`.
 
+mod pty;
+
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
@@ -10,18 +12,19 @@ use gate_core::runner::{Single, SingleRun, Streams, run_single};
 use gate_report::Status;
 use gate_sandbox::End;
 
-use super::{Invocation, pty, red_first};
 use crate::exit;
+use crate::invocation::{Invocation, red_first};
 
 /// The best shell that the sandbox has, with none of anyone's start-up files.
 const SHELL: &str = "PS1='gate:$PWD\\$ '; export PS1; [ -t 0 ] && export TERM=xterm
 command -v bash >/dev/null && exec bash --norc; exec sh";
 
 pub fn exec(invocation: &Invocation, argv: Vec<OsString>) -> Result<u8> {
-    let (mut stdout, mut stderr, mut also_stderr) = (io::stdout(), io::stderr(), io::stderr());
-    let stdout: &mut dyn io::Write = if invocation.outputs.takes_stdout() { &mut also_stderr } else { &mut stdout };
+    let stdout: &mut dyn io::Write =
+        if invocation.outputs.takes_stdout() { &mut io::stderr() } else { &mut io::stdout() };
+    let stderr = &mut io::stderr();
     let ran = invocation.open(Vec::new()).and_then(|(workspace, options)| {
-        let streams = Streams { stdin: None, terminal: false, stdout, stderr: &mut stderr };
+        let streams = Streams { stdin: None, terminal: false, stdout, stderr };
         run_single(&workspace, &options, &Single { argv, interactive: false }, |_| {
             invocation.terminal.pause();
             Ok(streams)
@@ -31,16 +34,17 @@ pub fn exec(invocation: &Invocation, argv: Vec<OsString>) -> Result<u8> {
 }
 
 pub fn shell(invocation: &Invocation, test: Option<Glob>) -> Result<u8> {
-    let (mut stdout, mut stderr, mut relay) = (io::stdout(), io::stderr(), None);
+    let mut stdout = io::stdout();
+    let mut stderr = io::stderr();
+    let mut relay = None;
     let single = Single { argv: ["sh", "-c", SHELL].map(OsString::from).into(), interactive: true };
     let ran = invocation.open(test.into_iter().collect()).and_then(|(workspace, options)| {
         run_single(&workspace, &options, &single, |test_command| {
             invocation.terminal.pause();
             if let Some(words) = test_command {
                 let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
-                invocation
-                    .terminal
-                    .say(&format!("The test runs as: {}", shlex::try_join(words.iter().map(AsRef::as_ref))?));
+                let line = shlex::try_join(words.iter().map(AsRef::as_ref))?;
+                invocation.terminal.say(&format!("The test runs as: {line}"));
             }
             let terminal = io::stdin().is_terminal();
             let stdin = if terminal {

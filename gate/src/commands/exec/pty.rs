@@ -24,7 +24,9 @@ impl Relay {
         let size = console::Term::stderr().size_checked();
         let size = size.map(|(ws_row, ws_col)| nix::pty::Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 });
         let pty = openpty(size.as_ref(), &settings).context("open a terminal for the shell")?;
-        [&pty.master, &pty.slave].into_iter().try_for_each(|end| fcntl(end, F_SETFD(FdFlag::FD_CLOEXEC)).map(drop))?;
+        for end in [&pty.master, &pty.slave] {
+            fcntl(end, F_SETFD(FdFlag::FD_CLOEXEC))?;
+        }
         // Programs open it again as /dev/stdout, and root's shell runs as another user.
         if let Some(id) = gate_sandbox::stand_in_owner() {
             std::os::unix::fs::fchown(&pty.slave, Some(id), None)?;
@@ -33,14 +35,12 @@ impl Relay {
         let mut raw = settings.clone();
         cfmakeraw(&mut raw);
         tcsetattr(io::stdin(), SetArg::TCSANOW, &raw)?;
-        let (outer_end, keys) = (File::from(pty.master.try_clone()?), File::from(pty.master));
+        let screen = File::from(pty.master);
+        let keys = screen.try_clone()?;
         // It waits for a key, so it ends with the process.
         thread::spawn(move || pass_on(io::stdin(), keys));
-        Ok(Self {
-            inner_end: Some(pty.slave),
-            settings,
-            output: thread::spawn(move || pass_on(outer_end, io::stdout())),
-        })
+        let output = thread::spawn(move || pass_on(screen, io::stdout()));
+        Ok(Self { inner_end: Some(pty.slave), settings, output })
     }
 
     pub fn take_inner_end(&mut self) -> Option<OwnedFd> {

@@ -1,0 +1,78 @@
+//! `gate isolation`.
+
+mod table;
+
+use anyhow::{Result, anyhow};
+use gate_config::Level;
+use gate_core::world::Context;
+use gate_core::{Event, usage};
+use gate_formats::one_line;
+use gate_poison::Asked;
+use gate_report::{IsolationReport, Verdict};
+
+use crate::cli::{Flags, Isolation};
+use crate::invocation::{Invocation, red_first};
+use crate::{exit, terminal};
+
+const WIDEST_STEP: usize = 200;
+
+pub fn run(invocation: &Invocation, asked: Isolation) -> Result<u8> {
+    refuse_other_flags(invocation.flags)?;
+    let proved = prove(invocation, asked);
+    invocation.terminal.pause();
+    let report = match proved {
+        Ok(report) => IsolationReport { seconds: invocation.seconds(), ..report },
+        Err(error) if exit::of_error(&error) == exit::USAGE => return Err(error),
+        Err(error) => {
+            // An old report must not be left to read as a pass.
+            if let Err(unwritten) = invocation.outputs.write_isolation(&no_verdict(invocation, &error)) {
+                terminal::complain(&unwritten, exit::UNAVAILABLE);
+            }
+            return Err(error);
+        }
+    };
+    let written = invocation.outputs.write_isolation(&report);
+    if report.verdict == Verdict::Empty {
+        return written.map(|()| terminal::complain(&anyhow!(terminal::NO_MATCH), exit::NO_TESTS));
+    }
+    invocation.terminal.say(&table::describe(invocation.terminal.style, &report, invocation.flags.verbose));
+    red_first(if report.verdict == Verdict::Pass { exit::GREEN } else { exit::RED }, written)
+}
+
+fn refuse_other_flags(flags: &Flags) -> Result<()> {
+    let refused = [
+        ("--live", flags.live),
+        ("--shard", flags.shard.is_some()),
+        ("--base", flags.base.is_some()),
+        ("--cover", flags.cover.is_some()),
+    ];
+    match refused.iter().find(|(_, given)| *given) {
+        Some((flag, _)) => Err(usage(format!("`gate isolation` does not take {flag}; leave it out"))),
+        None => Ok(()),
+    }
+}
+
+fn prove(invocation: &Invocation, asked: Isolation) -> Result<IsolationReport> {
+    let terminal = invocation.terminal;
+    // The tests of these many runs are not the result, and red ones are expected.
+    let observer = |event: Event| {
+        if matches!(event, Event::Fetching(_) | Event::Warning(_)) {
+            terminal.show(event);
+        }
+    };
+    let context = Context { observer: &observer, ..invocation.context };
+    let (workspace, options) = invocation.open_for("isolation", context, asked.filters.filters)?;
+    let progress = |step: &str| terminal.say(&terminal.style.faint(&one_line(step, WIDEST_STEP)));
+    progress("Building the tests");
+    let strict = invocation.flags.strict;
+    gate_poison::prove(workspace, &Asked { options, poisons: &asked.poisons, strict, progress: &progress })
+}
+
+fn no_verdict(invocation: &Invocation, trouble: &anyhow::Error) -> IsolationReport {
+    let level = invocation.flags.level.unwrap_or(Level::Full);
+    IsolationReport {
+        seconds: invocation.seconds(),
+        warnings: vec![format!("{trouble:#}")],
+        ..gate_poison::blank(level, invocation.verdict_after(trouble))
+    }
+}

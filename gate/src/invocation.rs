@@ -1,0 +1,159 @@
+//! What every command starts from and ends with: the project as the flags name it, and a report's way out.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context as _, Result};
+use gate_config::{Config, Glob};
+use gate_core::cache::Cache;
+use gate_core::project::Project;
+use gate_core::runner::Options;
+use gate_core::runner::past::Past;
+use gate_core::suites::Flavor;
+use gate_core::tree::Version;
+use gate_core::world::{Context, Workspace};
+use gate_core::{Interrupted, usage};
+use gate_report::{Report, Shard, Verdict};
+
+use crate::cli::Flags;
+use crate::exit;
+use crate::outputs::Outputs;
+use crate::terminal::{self, Terminal};
+
+/// One start of the gate.
+pub struct Invocation<'a> {
+    pub flags: &'a Flags,
+    pub context: Context<'a>,
+    pub outputs: &'a Outputs,
+    pub terminal: &'a Terminal,
+    pub started: Instant,
+}
+
+/// What `-C`, `--config` and `--rev` name.
+pub struct Chosen {
+    pub project: Project,
+    pub config: Config,
+    pub commit: Option<String>,
+}
+
+impl<'a> Invocation<'a> {
+    /// A path from the command line.
+    pub fn path(&self, given: &Path) -> PathBuf {
+        if self.flags.folder.is_some() { self.context.host.cwd.join(given) } else { given.into() }
+    }
+
+    pub fn chosen(&self) -> Result<Chosen> {
+        let project = Project::find(self.context.host)?;
+        let commit = self.flags.rev.as_ref().map(|rev| project.commit("--rev", rev)).transpose()?;
+        let file = self.flags.config.as_deref().map(|file| self.path(file));
+        let config = project.config(file.as_deref(), commit.as_deref())?;
+        Ok(Chosen { project, config, commit })
+    }
+
+    /// For the commands that must work even where there is no sound project.
+    pub fn cache(&self, project: Option<&Project>) -> Result<Cache> {
+        let repository = project.and_then(|project| project.repository.as_ref());
+        Cache::find(self.context.host, repository.map(|repository| repository.top.as_path()))
+            .context("no place for the cache; set XDG_CACHE_HOME to a folder you can write")
+    }
+
+    /// The chosen project, and the options for running it.
+    pub fn open(&self, filters: Vec<Glob>) -> Result<(Workspace<'a>, Options)> {
+        self.open_for(if self.flags.rev.is_some() { "rev" } else { "work" }, self.context, filters)
+    }
+
+    /// Each `purpose` has its own slots in the cache.
+    pub fn open_for<'c>(
+        &self,
+        purpose: &'static str,
+        context: Context<'c>,
+        filters: Vec<Glob>,
+    ) -> Result<(Workspace<'c>, Options)> {
+        let Chosen { project, config, commit } = self.chosen()?;
+        let mut options = Options { commit, filters, ..self.options(&project)? };
+        let version = options.commit.as_deref().map_or(Version::Working, Version::Commit);
+        let workspace = Workspace::open(context, project, config, version, purpose)?;
+        if self.flags.exact && !options.filters.is_empty() {
+            options.only = Some(options.filters.drain(..).map(|id| id.to_string()).collect());
+        } else if self.flags.failed {
+            options.only = Some(Past::read(&workspace.cache, &workspace.project.path()).red);
+        }
+        Ok((workspace, options))
+    }
+
+    /// All but which tests to run, and at which commit.
+    fn options(&self, project: &Project) -> Result<Options> {
+        let flags = self.flags;
+        let base = flags.base.as_ref().map(|rev| project.commit("--base", rev)).transpose()?;
+        let timed = match &flags.times {
+            Some(file) => gate_formats::read_report(&self.path(file)).map_err(usage)?.tests,
+            None => Vec::new(),
+        };
+        Ok(Options {
+            jobs: flags.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),
+            timeout: flags.timeout,
+            level: flags.level,
+            flavor: Flavor { race: flags.race, cover: flags.cover.is_some() },
+            stage: flags.stage.clone(),
+            live: flags.live,
+            retries: flags.retries,
+            shard: flags.shard,
+            times: timed.into_iter().map(|test| (test.id, test.seconds)).collect(),
+            rerun: flags.for_a_rerun(),
+            base,
+            ..Options::default()
+        })
+    }
+
+    /// Since the start, to the millisecond.
+    pub fn seconds(&self) -> f64 {
+        self.started.elapsed().as_millis() as f64 / 1e3
+    }
+
+    /// When the gate could not run at all, that is still a report: an old one must not be left to read as a pass.
+    pub fn or_unavailable(&self, ran: Result<Report>) -> Result<Report> {
+        match ran {
+            Err(error) if exit::of_error(&error) != exit::USAGE => Ok(Report {
+                verdict: self.verdict_after(&error),
+                error: Some(format!("{error:#}")),
+                shard: self.flags.shard.map(|(index, of)| Shard { index, of, split: String::new() }),
+                ..Report::new("none")
+            }),
+            ran => ran,
+        }
+    }
+
+    pub fn verdict_after(&self, trouble: &anyhow::Error) -> Verdict {
+        let is_interrupted = trouble.is::<Interrupted>() || self.context.cancel.is_set();
+        if is_interrupted { Verdict::Interrupted } else { Verdict::Unavailable }
+    }
+
+    /// Shows the report, writes its files, and returns the exit code.
+    pub fn conclude(&self, report: &Report) -> Result<u8> {
+        self.terminal.pause();
+        let written = self.outputs.write(report);
+        let shown = self.terminal.report(report);
+        red_first(exit::of_report(report), written.and(shown))
+    }
+
+    /// Writes a listing's report, and prints its text unless the report is on standard output.
+    pub fn write_listing(&self, report: &Report, text: &str) -> Result<()> {
+        let written = self.outputs.write(report);
+        if self.outputs.takes_stdout() { written } else { written.and(terminal::print(text)) }
+    }
+}
+
+/// Keeps a run for `--failed`, under the path of its project or plan.
+pub fn remember(workspace: &Workspace, path: &Path, report: &mut Report) {
+    if let Err(error) = Past::add(&workspace.cache, path, report) {
+        report.warnings.push(format!("this run is not remembered for --failed: {error:#}"));
+    }
+}
+
+/// Output that was lost is the gate's own trouble, but a red verdict outranks it.
+pub fn red_first(code: u8, written: Result<()>) -> Result<u8> {
+    match written {
+        Err(error) if code == exit::RED => Ok(terminal::complain(&error, code)),
+        written => written.map(|()| code),
+    }
+}
