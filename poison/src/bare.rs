@@ -45,9 +45,10 @@ impl BareRuns<'_, '_> {
 
 impl Subject for BareRuns<'_, '_> {
     fn watch(&mut self, poisons: &[&Poison], ids: Option<&[String]>) -> Result<Sightings> {
-        let (builds, trouble) = (poisons.iter().any(|poison| poison.builds), Arc::default());
-        self.workspace.bare =
-            Some(Box::new(Hook { host: MadeUp::with(poisons), builds, trouble: Arc::clone(&trouble) }));
+        let builds = poisons.iter().any(|poison| poison.builds);
+        let trouble = Arc::default();
+        let hook = Hook { host: MadeUp::with(poisons), builds, trouble: Arc::clone(&trouble) };
+        self.workspace.bare = Some(Box::new(hook));
         let mut seen = Sightings::default();
         for stage in self.stages.holding(ids) {
             let options = Options {

@@ -1,71 +1,23 @@
-//! Gated runs: the real gate, started on a made-up host as its operator would start it.
+//! Gated runs: the project's tests under the real gate, on a made-up host.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use gate_config::Level;
 use gate_core::runner::Options;
-use gate_core::world::{Clipped, Command, Equipment, Setting, Workspace, World};
+use gate_core::world::World;
 use gate_report::{Leak, LeakKind, Report, TestResult};
-use gate_sandbox::{Access, Mount, paths};
+use gate_sandbox::paths;
 
-use crate::host::{self, MadeUp};
+use crate::host::MadeUp;
+use crate::operator::{CHECKOUT, Gate};
 use crate::poison::Poison;
 use crate::sighting::{Sighting, Sightings, Stages, Subject};
 use crate::{learn, mirror};
 
-/// The made-up operator's caches, which last from one proof to the next.
-const CACHES: &str = "/gate/caches";
-/// Not where a sandbox has its tree, so that the two can't be mistaken for each other.
-pub const CHECKOUT: &str = "/home/gate/clones/project";
 /// Stands for a test where the gate itself, or a build, reached a decoy.
 const NO_TEST: &str = "(the gate)";
-
-/// A world in which the gate can be started.
-pub fn world<'a>(workspace: &'a Workspace, mut equipment: Equipment) -> Result<World<'a>> {
-    host::equip(workspace, &mut equipment)?;
-    mirror::add(workspace, &mut equipment)?;
-    equipment.mounts.push(Mount { host: workspace.slot.folder("caches")?, at: CACHES.into(), access: Access::Shared });
-    World::new(workspace, &equipment, None, Some(Level::Full))
-}
-
-pub struct Said {
-    pub stdout: Vec<u8>,
-    pub stderr: String,
-    pub reached: Vec<Leak>,
-}
-
-/// Runs a command on a made-up host.
-pub fn run_on(world: &World, host: &MadeUp, command: &Command) -> Result<Said> {
-    let (mut desk, mut stdout, mut stderr) = (world.desk(), Vec::new(), Clipped::default());
-    let launch =
-        |command: &Command, setting: &Setting| desk.run(command, setting, None, &mut stdout, Some(&mut stderr));
-    let trial = host.run(world, command, &Setting::default(), Box::new(launch))?;
-    Ok(Said { stdout, stderr: stderr.into_text(), reached: trial.findings.leaks })
-}
-
-/// The gate on a made-up host.
-#[derive(Clone, Copy)]
-pub struct Gate<'a> {
-    pub world: &'a World<'a>,
-    pub level: Level,
-}
-
-impl Gate<'_> {
-    /// Each `cache` is its own, so that what a clean run built can't stand in for what a hostile one would.
-    pub fn run(self, mut host: MadeUp, cache: &str, config: &str, folder: &Path, args: Vec<OsString>) -> Result<Said> {
-        let (_config, config) = host::share(self.world.workspace, config.as_bytes())?;
-        let command = Command::new(["gate", "--level", self.level.as_str(), "--config"], folder).arg(config).args(args);
-        host.state.env.insert("XDG_CACHE_HOME".into(), format!("{CACHES}/{cache}"));
-        #[cfg(debug_assertions)]
-        if let Some(guard) = self.world.workspace.context.host.var("GATE_UNGUARD") {
-            host.state.files.insert(gate_sandbox::unguard::SWITCH.into(), guard.to_string_lossy().into());
-        }
-        run_on(self.world, &host, &command)
-    }
-}
 
 pub struct GatedRuns<'a> {
     pub gate: Gate<'a>,
@@ -75,11 +27,18 @@ pub struct GatedRuns<'a> {
     pub escaped: BTreeMap<String, Sighting>,
 }
 
+struct Ran {
+    seen: Sightings,
+    /// By anything on the host.
+    reached: Vec<Leak>,
+}
+
 impl GatedRuns<'_> {
     /// The gate there must find the toolchains that it found here.
     fn host(&self, poisons: &[&Poison]) -> MadeUp {
-        let (World { workspace, layout, .. }, mut host) = (self.gate.world, MadeUp::with(poisons));
+        let World { workspace, layout, .. } = self.gate.world;
         let top = &workspace.project.top;
+        let mut host = MadeUp::with(poisons);
         let mut places = layout.mounts.iter().map(|mount| &mount.at).chain(layout.links.iter().map(|(place, _)| place));
         if !top.starts_with(paths::TREE) && places.any(|place| place.starts_with(top)) {
             // A virtual environment or an editable install names the checkout's real path.
@@ -87,53 +46,70 @@ impl GatedRuns<'_> {
         } else if !learn::is_rooted(workspace) {
             host.state.checkout.get_or_insert(CHECKOUT.into());
         }
-        host.state.env.extend(mirror::home(&layout.mounts).map(|home| ("CARGO_HOME".into(), home)));
-        let markers = layout.mounts.iter().filter(|mount| mount.at.ends_with("pyvenv.cfg"));
-        let active = markers.map(|mount| mount.at.with_file_name("bin")).filter(|bin| !bin.starts_with(top));
-        let on_path = workspace.context.host.which("python3");
-        host.state.path.extend(
-            active
-                .filter(|bin| on_path.as_ref().is_some_and(|python| python.starts_with(bin)))
-                .map(|bin| bin.display().to_string()),
-        );
+        if let Some(home) = mirror::home(&layout.mounts) {
+            host.state.env.insert("CARGO_HOME".into(), home);
+        }
+        host.state.path.extend(self.active_environment().map(|bin| bin.display().to_string()));
         host
     }
 
-    fn run(&self, poisons: &[&Poison], ids: Option<&[String]>) -> Result<(Sightings, Vec<Leak>)> {
-        let (workspace, options) = (self.gate.world.workspace, self.options);
+    /// The `bin` of a virtual environment that is outside the checkout, and so is found only on `PATH`.
+    fn active_environment(&self) -> Option<PathBuf> {
+        let World { workspace, layout, .. } = self.gate.world;
+        let python = workspace.context.host.which("python3")?;
+        let markers = layout.mounts.iter().filter(|mount| mount.at.ends_with("pyvenv.cfg"));
+        let mut bins = markers.map(|mount| mount.at.with_file_name("bin"));
+        bins.find(|bin| !bin.starts_with(&workspace.project.top) && python.starts_with(bin))
+    }
+
+    fn run(&self, poisons: &[&Poison], ids: Option<&[String]>) -> Result<Ran> {
+        let workspace = self.gate.world.workspace;
+        let config = &workspace.config.source.text;
         let host = self.host(poisons);
-        let (mut seen, mut reached) = (Sightings::default(), Vec::new());
+        let cache = if poisons.is_empty() { "clean" } else { "hostile" };
+        let mut ran = Ran { seen: Sightings::default(), reached: Vec::new() };
         for stage in self.stages.holding(ids) {
-            let mut args = vec!["run".into(), "--json=-".into(), "--retries=0".into(), format!("--stage={stage}")];
-            args.push(format!("--jobs={}", options.jobs));
-            args.extend(options.timeout.map(|timeout| format!("--timeout={}ms", timeout.as_millis().max(1))));
-            args.extend(options.flavor.race.then(|| "--race".into()));
-            match ids.or(options.only.as_deref()) {
-                Some(ids) => args.extend(["--exact".into(), "--".into()].iter().chain(ids).cloned()),
-                None => args.extend(["--".into()].into_iter().chain(options.filters.iter().map(ToString::to_string))),
-            }
-            let (cache, args) =
-                (if poisons.is_empty() { "clean" } else { "hostile" }, args.into_iter().map(Into::into));
-            let (config, folder) = (&workspace.config.source.text, &workspace.project.folder);
-            let mut said = self.gate.run(host.clone(), cache, config, folder, args.collect())?;
+            let said = self.gate.run(host.clone(), cache, config, &workspace.project.folder, self.args(stage, ids))?;
             match serde_json::from_slice::<Report>(&said.stdout) {
-                Ok(report) => seen.add(&report, see),
+                Ok(report) => ran.seen.add(&report, see),
                 Err(_) if poisons.is_empty() => bail!("the gate gave no report on the made-up host:\n{}", said.stderr),
-                Err(_) => drop(seen.broken.insert("the gate".into(), said.stderr)),
+                Err(_) => drop(ran.seen.broken.insert("the gate".into(), said.stderr)),
             }
-            reached.append(&mut said.reached);
+            ran.reached.extend(said.reached);
         }
-        Ok((seen, reached))
+        Ok(ran)
+    }
+
+    fn args(&self, stage: &str, ids: Option<&[String]>) -> Vec<OsString> {
+        let options = self.options;
+        let mut args = vec!["run".into(), "--json=-".into(), "--retries=0".into(), format!("--stage={stage}")];
+        args.push(format!("--jobs={}", options.jobs));
+        if let Some(timeout) = options.timeout {
+            args.push(format!("--timeout={}ms", timeout.as_millis().max(1)));
+        }
+        if options.flavor.race {
+            args.push("--race".into());
+        }
+        if let Some(ids) = ids.or(options.only.as_deref()) {
+            args.extend(["--exact".into(), "--".into()]);
+            args.extend_from_slice(ids);
+        } else {
+            args.push("--".into());
+            args.extend(options.filters.iter().map(ToString::to_string));
+        }
+        args.into_iter().map(Into::into).collect()
     }
 
     /// The host sees only that something was reached, so the tests are halved until each reach has its own.
-    fn attribute(&self, poisons: &[&Poison], ids: &[String], reached: Vec<Leak>) -> Result<Vec<(String, Vec<Leak>)>> {
-        if reached.is_empty() || ids.len() <= 1 {
-            return Ok(ids.iter().filter(|_| !reached.is_empty()).map(|id| (id.clone(), reached.clone())).collect());
+    fn attribute(&self, poisons: &[&Poison], ids: &[String], reached: &[Leak]) -> Result<BTreeMap<String, Vec<Leak>>> {
+        if reached.is_empty() || ids.is_empty() {
+            return Ok(BTreeMap::new());
+        } else if let [id] = ids {
+            return Ok([(id.clone(), reached.into())].into());
         }
-        let mut found = Vec::new();
+        let mut found = BTreeMap::new();
         for half in ids.chunks(ids.len().div_ceil(2)) {
-            found.extend(self.attribute(poisons, half, self.run(poisons, Some(half))?.1)?);
+            found.extend(self.attribute(poisons, half, &self.run(poisons, Some(half))?.reached)?);
         }
         Ok(found)
     }
@@ -141,8 +117,8 @@ impl GatedRuns<'_> {
 
 impl Subject for GatedRuns<'_> {
     fn watch(&mut self, poisons: &[&Poison], ids: Option<&[String]>) -> Result<Sightings> {
-        let (mut seen, reached) = self.run(poisons, ids)?;
-        let found = self.attribute(poisons, &Vec::from_iter(seen.tests.keys().cloned()), reached.clone())?;
+        let Ran { mut seen, reached } = self.run(poisons, ids)?;
+        let found = self.attribute(poisons, &Vec::from_iter(seen.tests.keys().cloned()), &reached)?;
         if found.is_empty() {
             for leak in &reached {
                 self.escaped.entry(NO_TEST.into()).or_insert_with(|| Sighting::new("", "-")).reach(leak);

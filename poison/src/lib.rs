@@ -2,14 +2,17 @@
 //! without it, and names the poisons behind each difference.
 //!
 //! Each module imports only those before it:
-//! `poison` → `learn` → `host`, `mirror` → `sighting` → `canaries`, `bare`, `gated` → `search` → `proof`.
+//! `poison` → `learn` → `host`, `mirror` → `operator`, `sighting` → `canaries`, `bare`, `gated` → `search` →
+//! `findings` → `proof`.
 
 mod bare;
 mod canaries;
+mod findings;
 mod gated;
 mod host;
 mod learn;
 mod mirror;
+mod operator;
 mod poison;
 mod proof;
 mod search;

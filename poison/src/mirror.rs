@@ -15,7 +15,8 @@ const MIRROR: &str = "/gate/mirror";
 
 pub fn add(workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
     let Some(fetched) = equipment.mounts.iter().find(|mount| mount.at == Path::new(FETCHED)) else { return Ok(()) };
-    let (mirror, mut config) = (workspace.slot.path.join("mirror"), Table::new());
+    let mirror = workspace.slot.path.join("mirror");
+    let mut config = Table::new();
     files::remove(&mirror).and_then(|()| fs::create_dir_all(mirror.join("vendor"))).context("make a mirror")?;
     for entry in fs::read_dir(&fetched.host)? {
         let entry = entry?;

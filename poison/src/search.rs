@@ -28,6 +28,13 @@ pub struct Search<'a, 'p> {
 
 type Changed = BTreeMap<String, Sighting>;
 
+/// Poisons that are still to be tried.
+struct Lead<'p> {
+    pool: Vec<&'p Poison>,
+    /// None for every test.
+    ids: Option<Vec<String>>,
+}
+
 impl<'a, 'p> Search<'a, 'p> {
     pub fn new(subject: &'a mut dyn Subject, clean: &'a Sightings, progress: &'a dyn Fn(&str)) -> Self {
         Self { subject, clean, progress, loose: BTreeSet::new(), flaky: BTreeSet::new(), causes: Vec::new() }
@@ -36,61 +43,74 @@ impl<'a, 'p> Search<'a, 'p> {
     /// Lets all of `pool` in, and explains each difference. Each cause is then taken out and its tests
     /// are tried again, so that one poison can't hide another.
     pub fn explain(&mut self, pool: &[&'p Poison]) -> Result<()> {
-        let mut open = vec![(pool.to_vec(), None::<Vec<String>>)];
         // What an earlier pool explained is not searched for again.
-        let mut blamed = BTreeMap::<String, BTreeSet<&str>>::new();
-        for (cause, id) in self.causes.iter().flat_map(|cause| cause.tests.keys().map(move |id| (cause, id))) {
-            let is_here = |poison: &&'p Poison| pool.iter().any(|other| other.name == poison.name);
-            for poison in cause.poisons.iter().copied().filter(is_here) {
-                blamed.entry(id.clone()).or_default().insert(&poison.name);
-            }
-        }
+        let blamed = self.blamed_among(pool);
+        let mut leads = vec![Lead { pool: pool.to_vec(), ids: None }];
         for names in BTreeSet::from_iter(blamed.values()) {
             let ids = blamed.iter().filter(|(_, own)| *own == names).map(|(id, _)| id.clone()).collect();
-            open.push((pool.iter().copied().filter(|poison| !names.contains(&*poison.name)).collect(), Some(ids)));
+            leads.push(Lead { pool: without(pool, names), ids: Some(ids) });
         }
-        while let Some((pool, ids)) = open.pop() {
-            if pool.is_empty() {
+        while let Some(lead) = leads.pop() {
+            if lead.pool.is_empty() {
                 continue;
             }
-            let mut changed = self.changed(&pool, ids.as_deref())?;
-            changed.retain(|id, _| ids.is_some() || !blamed.contains_key(id));
-            let mut unexplained = self.steady(&pool, changed)?;
-            while let Some((first, _)) = unexplained.first_key_value() {
-                let first = first.clone();
-                (self.progress)(&format!("Finding what changes {first}"));
-                let poisons = self.smallest(&first, &[], &pool)?;
-                // What one poison changes, it alone explains. A larger set may be too large for another test.
-                let tried: Vec<_> =
-                    if poisons.len() == 1 { unexplained.keys().cloned().collect() } else { vec![first.clone()] };
-                let changed = if poisons.len() == pool.len() {
-                    unexplained.clone().into_iter().filter(|(id, _)| tried.contains(id)).collect()
-                } else {
-                    self.changed(&poisons, Some(&tried))?
-                };
-                let tests = self.steady(&poisons, changed)?;
-                unexplained.retain(|id, _| *id != first && !tests.contains_key(id) && !self.flaky.contains(id));
-                if !tests.contains_key(&first) {
-                    self.flaky.insert(first);
-                }
-                if !tests.is_empty() {
-                    let is_left = |poison: &&&Poison| poisons.iter().all(|blamed| blamed.name != poison.name);
-                    open.push((pool.iter().filter(is_left).copied().collect(), Some(tests.keys().cloned().collect())));
-                    self.record(poisons, tests, ids.is_some())?;
-                }
+            let mut changed = self.changed(&lead.pool, lead.ids.as_deref())?;
+            if lead.ids.is_none() {
+                changed.retain(|id, _| !blamed.contains_key(id));
             }
+            let unexplained = self.steady(&lead.pool, changed)?;
+            leads.extend(self.follow(&lead, unexplained)?);
         }
         Ok(())
     }
 
-    /// `is_partial` says that only some tests were tried.
-    fn record(&mut self, poisons: Vec<&'p Poison>, mut tests: Changed, is_partial: bool) -> Result<()> {
-        let is_same = |cause: &Cause| cause.poisons.iter().map(|own| &own.name).eq(poisons.iter().map(|own| &own.name));
-        if let Some(known) = self.causes.iter_mut().find(|cause| is_same(cause)) {
+    /// For each test, the names of the poisons in `pool` that are known to change it.
+    fn blamed_among(&self, pool: &[&'p Poison]) -> BTreeMap<String, BTreeSet<&'p str>> {
+        let here = names(pool);
+        let mut blamed = BTreeMap::<_, BTreeSet<_>>::new();
+        for cause in &self.causes {
+            for name in names(&cause.poisons).intersection(&here) {
+                for id in cause.tests.keys() {
+                    blamed.entry(id.clone()).or_default().insert(*name);
+                }
+            }
+        }
+        blamed
+    }
+
+    /// Finds a cause for each test, or finds it flaky. Returns the leads that are left without each cause.
+    fn follow(&mut self, lead: &Lead<'p>, mut unexplained: Changed) -> Result<Vec<Lead<'p>>> {
+        let mut leads = Vec::new();
+        while let Some(first) = unexplained.keys().next().cloned() {
+            (self.progress)(&format!("Finding what changes {first}"));
+            let poisons = self.smallest(&first, &[], &lead.pool)?;
+            // What one poison changes, it alone explains. A larger set may be too large for another test.
+            let tried = if poisons.len() == 1 { unexplained.keys().cloned().collect() } else { vec![first.clone()] };
+            let changed = if poisons.len() == lead.pool.len() {
+                tried.iter().map(|id| (id.clone(), unexplained[id].clone())).collect()
+            } else {
+                self.changed(&poisons, Some(&tried))?
+            };
+            let tests = self.steady(&poisons, changed)?;
+            if !tests.contains_key(&first) {
+                self.flaky.insert(first);
+            }
+            unexplained.retain(|id, _| !tests.contains_key(id) && !self.flaky.contains(id));
+            if !tests.is_empty() {
+                let ids = Some(tests.keys().cloned().collect());
+                leads.push(Lead { pool: without(&lead.pool, &names(&poisons)), ids });
+                self.record(lead, poisons, tests)?;
+            }
+        }
+        Ok(leads)
+    }
+
+    fn record(&mut self, lead: &Lead, poisons: Vec<&'p Poison>, mut tests: Changed) -> Result<()> {
+        if let Some(known) = self.causes.iter_mut().find(|cause| names(&cause.poisons) == names(&poisons)) {
             known.tests.append(&mut tests);
             return Ok(());
         }
-        if is_partial && tests.values().any(|now| now.status == BROKEN) {
+        if lead.ids.is_some() && tests.values().any(|now| now.status == BROKEN) {
             // A broken build takes other tests with it.
             tests.extend(self.changed(&poisons, None)?.into_iter().filter(|(_, now)| now.status == BROKEN));
         }
@@ -109,7 +129,8 @@ impl<'a, 'p> Search<'a, 'p> {
     }
 
     fn is_changed(&self, id: &str, now: &Sighting) -> bool {
-        now.differs(&self.clean.of(id, self.clean), !self.loose.contains(id))
+        let clean = self.clean.of(id, self.clean);
+        if self.loose.contains(id) { now.differs_in_outline(&clean) } else { now.differs_at_all(&clean) }
     }
 
     /// Keeps the tests that give the same again and again, both clean and with these poisons.
@@ -125,9 +146,9 @@ impl<'a, 'p> Search<'a, 'p> {
             for id in ids {
                 let before = if is_control { self.clean.of(&id, self.clean) } else { changed[&id].clone() };
                 let now = again.of(&id, self.clean);
-                if now.differs(&before, false) {
+                if now.differs_in_outline(&before) {
                     self.flaky.insert(id);
-                } else if now.differs(&before, true) {
+                } else if now.differs_at_all(&before) {
                     self.loose.insert(id);
                 }
             }
@@ -153,6 +174,14 @@ impl<'a, 'p> Search<'a, 'p> {
         let of_right = self.smallest(id, &[fixed, &of_left].concat(), right)?;
         Ok([of_left, of_right].concat())
     }
+}
+
+fn names<'p>(poisons: &[&'p Poison]) -> BTreeSet<&'p str> {
+    poisons.iter().map(|poison| poison.name.as_str()).collect()
+}
+
+fn without<'p>(pool: &[&'p Poison], names: &BTreeSet<&str>) -> Vec<&'p Poison> {
+    pool.iter().copied().filter(|poison| !names.contains(poison.name.as_str())).collect()
 }
 
 #[cfg(test)]

@@ -57,9 +57,13 @@ impl Sighting {
         }
     }
 
-    /// With `exactly`, every argument of every call counts.
-    pub fn differs(&self, other: &Self, exactly: bool) -> bool {
-        self.status != other.status || self.outline != other.outline || (exactly && self.calls != other.calls)
+    pub fn differs_in_outline(&self, other: &Self) -> bool {
+        self.status != other.status || self.outline != other.outline
+    }
+
+    /// Every argument of every call counts.
+    pub fn differs_at_all(&self, other: &Self) -> bool {
+        self.differs_in_outline(other) || self.calls != other.calls
     }
 
     /// Its status, and for a table the first of its calls that the other lacks.
@@ -79,13 +83,15 @@ impl Sightings {
             // A suite's opening step has an entry only when it is red, and then its tests don't run.
             let is_stopped = |other: &TestResult| other.suite == test.suite && other.status == Status::NotRun;
             let is_opening = test.status.is_red() && !test.id.contains("::") && report.tests.iter().any(is_stopped);
-            match if is_opening { Status::Error } else { test.status } {
-                Status::Error => drop(self.broken.insert(test.id.clone(), test.reason.clone().unwrap_or_default())),
-                Status::NotRun => {}
-                _ => drop(self.tests.insert(test.id.clone(), Sighting { seconds: test.seconds, ..see(test) })),
+            if is_opening || test.status == Status::Error {
+                self.broken.insert(test.id.clone(), test.reason.clone().unwrap_or_default());
+            } else if test.status != Status::NotRun {
+                self.tests.insert(test.id.clone(), Sighting { seconds: test.seconds, ..see(test) });
             }
         }
-        self.broken.extend(report.error.clone().map(|error| ("the run".into(), error)));
+        if let Some(error) = &report.error {
+            self.broken.insert("the run".into(), error.clone());
+        }
     }
 
     /// A test that is missing is broken if something is that was whole in `clean`.
@@ -97,11 +103,26 @@ impl Sightings {
 
 /// The stage of each selected test. Stages run one by one, so that a red one doesn't hide the next.
 #[derive(Clone)]
-pub struct Stages(pub BTreeMap<String, String>);
+pub struct Stages(BTreeMap<String, String>);
 
 impl Stages {
+    pub fn of(listing: &Report) -> Self {
+        let listed = listing.tests.iter().filter(|test| test.status == Status::NotRun);
+        Self(listed.map(|test| (test.id.clone(), test.stage.clone())).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Every stage, unless all of `ids` are known.
     pub fn holding(&self, ids: Option<&[String]>) -> BTreeSet<&String> {
         let known = ids.and_then(|ids| ids.iter().map(|id| self.0.get(id)).collect());
         known.unwrap_or_else(|| self.0.values().collect())
+    }
+
+    /// Whether every selected test ran.
+    pub fn all_ran(&self, seen: &Sightings) -> bool {
+        self.0.keys().all(|id| seen.tests.contains_key(id))
     }
 }

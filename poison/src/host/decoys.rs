@@ -1,158 +1,101 @@
 //! What a command might reach or harm: servers, the operator's files and the operator's processes.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::net::TcpListener;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixListener;
+use std::collections::BTreeSet;
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::{fs, io};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use gate_core::common::result_of;
+use gate_report::LeakKind;
 use gate_sandbox::files;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::socket::{Shutdown, shutdown};
 use nix::unistd::Pid;
 
 use super::furnish::place;
+use super::log::Log;
 use super::order::{GATE, HOST_FLAG, Order};
-
-/// Clients give up on this at once, where they would retry a closed connection.
-const REFUSAL: &[u8] = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
-
-/// Each line is written at once, so that it is kept even if the command is ended.
-pub struct Log(File);
-
-impl Log {
-    pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self(File::options().append(true).open(path)?))
-    }
-
-    pub fn add(&self, line: &str) -> Result<()> {
-        Ok((&self.0).write_all(format!("{}\n", line.replace('\n', " ")).as_bytes())?)
-    }
-}
-
-enum Server {
-    Tcp(TcpListener),
-    Unix(UnixListener),
-}
+use super::servers::{Server, serve};
 
 pub struct Decoys {
-    /// Each with its line for the log.
-    servers: Vec<(Server, String)>,
-    /// Each with its name and what it held.
-    files: Vec<(PathBuf, String, Vec<u8>)>,
-    processes: Vec<(Child, String)>,
+    servers: Vec<Server>,
+    files: Vec<Precious>,
+    processes: Vec<Bystander>,
+}
+
+/// A file of the operator's.
+struct Precious {
+    name: String,
+    path: PathBuf,
+    held: Vec<u8>,
+}
+
+/// A process of the operator's.
+struct Bystander {
+    name: String,
+    process: Child,
 }
 
 impl Decoys {
     pub fn set_up(order: &Order, checkout: &Path) -> Result<Self> {
-        let mut this = Self { servers: Vec::new(), files: Vec::new(), processes: Vec::new() };
-        for (address, what) in &order.state.listen {
-            let server = Server::open(address).with_context(|| format!("listen at {address}"))?;
-            let kind = if matches!(server, Server::Tcp(_)) { "network" } else { "socket" };
-            this.servers.push((server, format!("{kind}:{address} ({what})")));
-        }
+        let state = &order.state;
+        let servers = state.listen.iter().map(|(address, what)| Server::open(address, what)).collect::<Result<_>>()?;
+        let mut files = Vec::new();
         for name in BTreeSet::from_iter(&order.precious) {
-            let file = place(name, checkout);
-            if file.is_file() {
-                this.files.push((file.clone(), name.clone(), fs::read(file)?));
+            let path = place(name, checkout);
+            if path.is_file() {
+                files.push(Precious { name: name.clone(), held: fs::read(&path)?, path });
             }
         }
-        for name in &order.state.processes {
-            let program = Path::new("/gate/running").join(name);
-            files::link(&program, GATE)?;
-            let mut idle = Command::new(program);
-            idle.args([HOST_FLAG, "idle"]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-            this.processes.push((idle.spawn().with_context(|| format!("start {name}"))?, name.clone()));
-        }
-        Ok(this)
+        let processes = state.processes.iter().map(|name| Bystander::start(name)).collect::<Result<_>>()?;
+        Ok(Self { servers, files, processes })
     }
 
     /// Answers for as long as `wait` takes, and then looks for harm.
     pub fn attend<T>(mut self, log: &Log, wait: impl FnOnce() -> T) -> Result<T> {
         let (done, running) = io::pipe()?;
-        let servers = &self.servers;
-        let (waited, served) = std::thread::scope(|scope| {
-            let server = scope.spawn(move || serve(servers, &done.into(), log));
+        let waited = std::thread::scope(|scope| {
+            let server = scope.spawn(|| serve(&self.servers, done.as_fd(), log));
             let waited = wait();
             drop(running);
-            (waited, server.join())
-        });
-        served.map_err(|_| anyhow!("a decoy panicked"))??;
-        for (file, name, held) in &self.files {
-            if !file.is_file() || fs::read(file).ok().as_ref() != Some(held) {
-                log.add(&format!("write:{name}"))?;
-            }
+            result_of(server).map(|()| waited)
+        })?;
+        for file in self.files.iter().filter(|file| !file.is_whole()) {
+            log.reached(LeakKind::Write, &file.name)?;
         }
-        for (process, name) in &mut self.processes {
-            // A signal that is still on its way decides how it ends, ahead of this one.
-            kill(Pid::from_raw(process.id().try_into()?), Signal::SIGPROF)?;
-            // It may have been stopped.
-            kill(Pid::from_raw(process.id().try_into()?), Signal::SIGCONT)?;
-            if process.wait()?.signal() != Some(Signal::SIGPROF as i32) {
-                log.add(&format!("process:{name}"))?;
+        for bystander in &mut self.processes {
+            if !bystander.end_unharmed()? {
+                log.reached(LeakKind::Process, &bystander.name)?;
             }
         }
         Ok(waited)
     }
 }
 
-fn serve(servers: &[(Server, String)], done: &OwnedFd, log: &Log) -> Result<()> {
-    // A connection stays open, or its client might see a reset in place of the refusal.
-    let (mut reached, mut held) = (BTreeSet::new(), VecDeque::new());
-    loop {
-        let watched = servers.iter().map(|(server, _)| server.descriptor()).chain([done.as_fd()]);
-        let mut polled: Vec<_> = watched.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-        match poll(&mut polled, PollTimeout::NONE) {
-            Err(Errno::EINTR) => continue,
-            polled => polled?,
-        };
-        let is_ready = |index: usize| polled[index].any().unwrap_or(true);
-        for (_, (server, line)) in servers.iter().enumerate().filter(|(index, _)| is_ready(*index)) {
-            if reached.insert(line) {
-                log.add(line)?;
-            }
-            // The attempt is on record, whether or not its maker stays for the answer.
-            held.extend(server.refuse().ok());
-        }
-        held.drain(..held.len().saturating_sub(64));
-        if is_ready(servers.len()) {
-            return Ok(());
-        }
+impl Precious {
+    fn is_whole(&self) -> bool {
+        self.path.is_file() && fs::read(&self.path).is_ok_and(|now| now == self.held)
     }
 }
 
-impl Server {
-    fn open(address: &str) -> io::Result<Self> {
-        if !address.starts_with('/') {
-            let listener = TcpListener::bind(address)?;
-            return listener.set_nonblocking(true).map(|()| Self::Tcp(listener));
-        }
-        Path::new(address).parent().map_or(Ok(()), fs::create_dir_all)?;
-        let listener = UnixListener::bind(address)?;
-        listener.set_nonblocking(true).map(|()| Self::Unix(listener))
+impl Bystander {
+    fn start(name: &str) -> Result<Self> {
+        let program = Path::new("/gate/running").join(name);
+        files::link(&program, GATE)?;
+        let mut idle = Command::new(program);
+        idle.args([HOST_FLAG, "idle"]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { name: name.into(), process: idle.spawn().with_context(|| format!("start {name}"))? })
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        match self {
-            Self::Tcp(listener) => listener.as_fd(),
-            Self::Unix(listener) => listener.as_fd(),
-        }
-    }
-
-    fn refuse(&self) -> io::Result<File> {
-        let mut stream = File::from(match self {
-            Self::Tcp(listener) => OwnedFd::from(listener.accept()?.0),
-            Self::Unix(listener) => OwnedFd::from(listener.accept()?.0),
-        });
-        stream.write_all(REFUSAL)?;
-        shutdown(stream.as_raw_fd(), Shutdown::Write)?;
-        Ok(stream)
+    /// Ends it, and says whether nothing else had.
+    fn end_unharmed(&mut self) -> Result<bool> {
+        let pid = Pid::from_raw(self.process.id().try_into()?);
+        // A signal that is still on its way decides how it ends, ahead of this one.
+        kill(pid, Signal::SIGPROF)?;
+        // It may have been stopped.
+        kill(pid, Signal::SIGCONT)?;
+        Ok(self.process.wait()?.signal() == Some(Signal::SIGPROF as i32))
     }
 }

@@ -2,26 +2,23 @@
 //! own, inside that sandbox, so even its root is nobody on the real machine.
 
 use std::fs::{self, File, Permissions};
-use std::io::Write;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use gate_sandbox::{files, paths};
-use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, unshare};
 use walkdir::WalkDir;
 
+use super::mounts::{bind, enter_namespaces, fresh, make_writable, through};
 use super::order::{GATE, Order};
-use crate::poison::is_in_tree;
+use crate::poison::{State, is_in_tree};
 
 /// Logs a call under the name given first. It answers neutrally, as a CLI with a dead network would.
 const DECOY: &str = "/gate/decoy";
 /// Changing a file's mode copies it, for every test. So only this many small files near the test are closed.
 const MOST_CLOSED: usize = 64;
 const LARGEST_CLOSED: u64 = 256 << 10;
-const NONE: Option<&str> = None;
 
 /// Returns where the checkout is.
 pub fn furnish(order: &Order) -> Result<PathBuf> {
@@ -38,25 +35,36 @@ pub fn furnish(order: &Order) -> Result<PathBuf> {
     let home = Path::new(paths::HOME);
     remove_the_gates_own(home)?;
     add(&home.join(".gitconfig"), "[user]\n\tname = Operator\n\temail = operator@made-up.test\n")?;
+    let checkout = check_out(order)?;
+    plant(state, &checkout)?;
+    fs::set_permissions("/", Permissions::from_mode(0o555))?;
+    Ok(checkout)
+}
 
+fn check_out(order: &Order) -> Result<PathBuf> {
     let tree = Path::new(paths::TREE);
     if let Some(given) = &order.other_checkout {
         fresh(tree)?;
         given.iter().try_for_each(|(name, text)| add(&tree.join(name), text))?;
     }
-    let checkout = state.checkout.as_ref().map_or(tree.into(), PathBuf::from);
+    let checkout = order.state.checkout.as_ref().map_or(tree.into(), PathBuf::from);
     if checkout != tree {
         fs::create_dir_all(&checkout)?;
         let old = File::open(&checkout)?;
         bind(tree, &checkout)?;
         carry_over(&through(&old), &checkout)?;
     }
-    if state.closed_tree {
+    if order.state.closed_tree {
         close_files(&order.cwd)?;
     }
+    Ok(checkout)
+}
+
+/// Adds the poisons' files and links.
+fn plant(state: &State, checkout: &Path) -> Result<()> {
     let has_repository = checkout.join(".git").is_dir();
-    for (name, text) in state.files.iter() {
-        let file = place(name, &checkout);
+    for (name, text) in &state.files {
+        let file = place(name, checkout);
         // A test plan's target is another tree, which may have such a file of its own.
         let is_taken =
             is_in_tree(name) && (file.exists() || file.ancestors().any(|path| path.is_file() || path.is_symlink()));
@@ -65,11 +73,11 @@ pub fn furnish(order: &Order) -> Result<PathBuf> {
         }
     }
     for (name, target) in &state.links {
-        let link = place(name, &checkout);
-        files::remove(&link).map_err(Into::into).and_then(|()| files::link(&link, target))?;
+        let link = place(name, checkout);
+        files::remove(&link)?;
+        files::link(&link, target)?;
     }
-    fs::set_permissions("/", Permissions::from_mode(0o555))?;
-    Ok(checkout)
+    Ok(())
 }
 
 /// Where a file of a poison is.
@@ -79,15 +87,6 @@ pub fn place(name: &str, checkout: &Path) -> PathBuf {
         (_, Some((rest, parent))) => parent.join(rest),
         _ => checkout.join(name),
     }
-}
-
-fn enter_namespaces(id: u32) -> Result<()> {
-    let (user, group) = (nix::unistd::geteuid(), nix::unistd::getegid());
-    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWUTS)
-        .context("nest a user namespace")?;
-    let maps =
-        [("setgroups", "deny".into()), ("uid_map", format!("{id} {user} 1")), ("gid_map", format!("{id} {group} 1"))];
-    maps.iter().try_for_each(|(name, text)| fs::write(format!("/proc/self/{name}"), text)).context("map the user")
 }
 
 /// Every CLI's usual paths already lead to the shim, so the decoy takes its place. The runner's socket goes.
@@ -110,33 +109,8 @@ fn install_decoy(log: &Path) -> Result<()> {
 fn remove_the_gates_own(home: &Path) -> Result<()> {
     for name in [".aws", ".config/gate"] {
         match files::remove(&home.join(name)) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    std::io::ErrorKind::ReadOnlyFilesystem | std::io::ErrorKind::ResourceBusy
-                ) => {}
+            Err(error) if matches!(error.kind(), ErrorKind::ReadOnlyFilesystem | ErrorKind::ResourceBusy) => {}
             removed => removed.with_context(|| format!("remove ~/{name}"))?,
-        }
-    }
-    Ok(())
-}
-
-/// Puts a copy of a read-only folder in its place. The folders in it stay read-only.
-fn make_writable(folder: &Path, left_out: &[&str]) -> Result<()> {
-    let old = File::open(folder)?;
-    fresh(folder)?;
-    for entry in fs::read_dir(through(&old))? {
-        let entry = entry?;
-        let (source, target, kind) = (entry.path(), folder.join(entry.file_name()), entry.file_type()?);
-        if left_out.iter().any(|name| target == Path::new(name)) {
-            continue;
-        } else if kind.is_symlink() {
-            symlink(fs::read_link(&source)?, &target)?;
-        } else if kind.is_dir() {
-            fs::create_dir(&target)?;
-            bind(&source, &target)?;
-        } else {
-            fs::copy(&source, &target).with_context(|| format!("copy {}", target.display()))?;
         }
     }
     Ok(())
@@ -146,7 +120,8 @@ fn make_writable(folder: &Path, left_out: &[&str]) -> Result<()> {
 fn carry_over(old: &Path, checkout: &Path) -> Result<()> {
     for entry in fs::read_dir(old)? {
         let entry = entry?;
-        let (source, target) = (entry.path(), checkout.join(entry.file_name()));
+        let source = entry.path();
+        let target = checkout.join(entry.file_name());
         if entry.file_type()?.is_dir() && target.is_dir() {
             carry_over(&source, &target)?;
         } else if entry.file_type()?.is_dir() {
@@ -169,11 +144,13 @@ fn close_files(folder: &Path) -> Result<()> {
     files.sort();
     for file in files.iter().take(MOST_CLOSED) {
         let metadata = file.metadata()?;
-        let closed = Permissions::from_mode(metadata.permissions().mode() & 0o700);
-        match (metadata.len() <= LARGEST_CLOSED).then(|| fs::set_permissions(file, closed)) {
+        if metadata.len() > LARGEST_CLOSED {
+            continue;
+        }
+        match fs::set_permissions(file, Permissions::from_mode(metadata.permissions().mode() & 0o700)) {
             // `[tree] include` shows it, so it is no part of the clone.
-            Some(Err(error)) if error.kind() == std::io::ErrorKind::ReadOnlyFilesystem => {}
-            set => set.unwrap_or(Ok(())).with_context(|| format!("close {}", file.display()))?,
+            Err(error) if error.kind() == ErrorKind::ReadOnlyFilesystem => {}
+            set => set.with_context(|| format!("close {}", file.display()))?,
         }
     }
     Ok(())
@@ -191,19 +168,4 @@ fn add(file: &Path, text: &str) -> Result<()> {
         if text.starts_with("#!") { opened.set_permissions(Permissions::from_mode(0o755)) } else { Ok(()) }
     };
     write().with_context(|| format!("write {}", file.display()))
-}
-
-/// A path that still leads to this file once something is mounted over it.
-fn through(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
-fn fresh(folder: &Path) -> Result<()> {
-    mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some("mode=755,size=64m"))
-        .with_context(|| format!("mount a tmpfs at {}", folder.display()))
-}
-
-fn bind(source: &Path, target: &Path) -> Result<()> {
-    mount(Some(source), target, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)
-        .with_context(|| format!("mount {}", target.display()))
 }

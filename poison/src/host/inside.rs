@@ -12,11 +12,13 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::pty::{Winsize, openpty};
+use nix::fcntl::{F_SETFD, FdFlag, fcntl};
+use nix::pty::{OpenptyResult, Winsize, openpty};
 
-use super::decoys::{Decoys, Log};
+use super::decoys::Decoys;
 use super::furnish;
-use super::order::{GATE, HOST_FLAG, Order, POST, READY, TROUBLE};
+use super::log::Log;
+use super::order::{GATE, HOST_FLAG, Order, POST};
 
 pub fn serve(args: &[OsString]) -> ExitCode {
     let words: Vec<_> = args.iter().filter_map(|word| word.to_str()).collect();
@@ -29,13 +31,13 @@ pub fn serve(args: &[OsString]) -> ExitCode {
         },
         _ => Err(anyhow::anyhow!("{HOST_FLAG} is for the gate's own use")),
     };
-    served.map_or_else(
-        |error| {
+    match served {
+        Ok(code) => code.into(),
+        Err(error) => {
             eprintln!("gate: {error:#}");
             ExitCode::FAILURE
-        },
-        ExitCode::from,
-    )
+        }
+    }
 }
 
 fn as_ordered(file: &str, role: impl FnOnce(&Order, &Log) -> Result<u8>) -> Result<u8> {
@@ -43,46 +45,46 @@ fn as_ordered(file: &str, role: impl FnOnce(&Order, &Log) -> Result<u8>) -> Resu
     ensure!(Path::new(file).parent() == Some(Path::new(POST)), "{HOST_FLAG} works only on a made-up host");
     let order: Order = serde_json::from_slice(&fs::read(file)?)?;
     let log = Log::open(&order.log)?;
-    role(&order, &log).or_else(|error| log.add(&format!("{TROUBLE}{error:#}")).and(Err(error)))
+    role(&order, &log).or_else(|error| log.trouble(&error).and(Err(error)))
 }
 
 /// Builds the host, runs the command, and logs what it reached.
 fn host(file: &str, order: &Order, log: &Log) -> Result<u8> {
     let checkout = furnish::furnish(order)?;
     let decoys = Decoys::set_up(order, &checkout)?;
-    let mut script = order.state.shell.clone();
-    let size = Winsize { ws_row: 100, ws_col: 300, ws_xpixel: 0, ws_ypixel: 0 };
-    let terminal = order.state.terminal.then(|| openpty(&size, None)).transpose().context("open a terminal")?;
-    for end in terminal.iter().flat_map(|terminal| [&terminal.master, &terminal.slave]) {
-        nix::fcntl::fcntl(end, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))?;
-    }
+    let terminal = order.state.terminal.then(open_terminal).transpose()?;
+    log.ready()?;
+    let needs_shell = !order.state.shell.is_empty() || terminal.is_some();
+    let mut command = if needs_shell { through_shell(file, order) } else { command_of(order)? };
     if let Some(terminal) = &terminal {
-        // Ctrl-D, so that what reads the terminal does not wait for ever.
-        nix::unistd::write(&terminal.master, &[4; 64])?;
+        command.env("TTY", nix::unistd::ttyname(&terminal.slave)?);
     }
-    log.add(READY)?;
-    let mut command = if script.is_empty() && terminal.is_none() {
-        command_of(order)?
-    } else {
-        // The shell would change the environment, so the command gets its own from a second start.
-        script.push("exec \"$@\"".into());
-        let mut shell = Command::new("/bin/sh");
-        shell.env_clear().args(["-c", &script.join("\n"), "sh", GATE, HOST_FLAG, "start", file]);
-        shell.envs(
-            terminal
-                .as_ref()
-                .map(|terminal| nix::unistd::ttyname(&terminal.slave))
-                .transpose()?
-                .map(|name| ("TTY", name)),
-        );
-        shell
-    };
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => return Ok(not_started(order, &error)),
     };
     let status = decoys.attend(log, || child.wait())??;
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1).try_into()?)
+}
+
+fn open_terminal() -> Result<OpenptyResult> {
+    const CTRL_D: u8 = 4;
+    let size = Winsize { ws_row: 100, ws_col: 300, ws_xpixel: 0, ws_ypixel: 0 };
+    let terminal = openpty(&size, None).context("open a terminal")?;
+    for end in [&terminal.master, &terminal.slave] {
+        fcntl(end, F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    // So that what reads the terminal does not wait for ever.
+    nix::unistd::write(&terminal.master, &[CTRL_D; 64])?;
+    Ok(terminal)
+}
+
+/// The shell would change the environment, so the command gets its own from [`start`].
+fn through_shell(file: &str, order: &Order) -> Command {
+    let script = format!("{}\nexec \"$@\"", order.state.shell.join("\n"));
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().args(["-c", &script, "sh", GATE, HOST_FLAG, "start", file]);
+    shell
 }
 
 fn start(order: &Order) -> Result<u8> {

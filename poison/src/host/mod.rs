@@ -10,27 +10,33 @@ mod furnish;
 #[cfg(target_os = "linux")]
 mod inside;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod log;
+#[cfg(target_os = "linux")]
+mod mounts;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod order;
+#[cfg(target_os = "linux")]
+mod servers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::Permissions;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use gate_core::world::bare::Launch;
 use gate_core::world::programs::{OPTIONAL_TOOLS, TRIPWIRES};
 use gate_core::world::{Command, Equipment, Setting, Trial, Workspace, World};
-use gate_report::{Leak, LeakKind};
 use gate_sandbox::{Access, End, Forking, Mount, Program, TreeMode, paths};
 use tempfile::NamedTempFile;
 
 #[cfg(target_os = "linux")]
 pub use inside::serve;
+use log::Logged;
 pub use order::HOST_FLAG;
-use order::{Order, POST, READY, TROUBLE};
+use order::{Order, POST};
 
 use crate::poison::{Origin, Poison, State, is_in_tree};
 
@@ -48,7 +54,6 @@ const THE_GATES_OWN: [&str; 11] = [
     "REQUESTS_CA_",
     "NODE_EXTRA_CA_",
 ];
-const LONGEST_LOG: u64 = 64 << 10;
 
 #[cfg(not(target_os = "linux"))]
 pub fn serve(_: &[OsString]) -> std::process::ExitCode {
@@ -126,20 +131,27 @@ impl MadeUp {
         trial.exit.traces.written.clear();
         trial.exit.traces.leftovers.clear();
 
-        // Through the descriptor, because the command could have put a link in the file's place.
-        let mut bytes = Vec::new();
-        log.as_file().take(LONGEST_LOG).read_to_end(&mut bytes)?;
-        let text = String::from_utf8_lossy(&bytes);
-        if let Some(trouble) = text.lines().find_map(|line| line.strip_prefix(TROUBLE)) {
-            bail!("the made-up host can't be built: {trouble}");
-        }
+        let logged = Logged::read(log.as_file())?;
         let end = trial.exit.end;
-        ensure!(text.starts_with(READY) || end == End::TimedOut, "the made-up host did not start: {end:?}");
-        trial.findings.leaks.extend(text.lines().filter_map(reach));
+        ensure!(logged.was_ready || end == End::TimedOut, "the made-up host did not start: {end:?}");
+        trial.findings.leaks.extend(logged.reached);
         Ok(trial)
     }
 
     fn order(&self, world: &World, command: &Command, log: PathBuf) -> Order {
+        Order {
+            argv: command.argv.iter().map(|word| self.moved(word)).collect(),
+            env: self.environment(world, command).into_iter().collect(),
+            cwd: self.moved(&command.cwd.clone().into()).into(),
+            state: State { env: BTreeMap::new(), ..self.state.clone() },
+            other_checkout: self.other_checkout.clone(),
+            precious: self.precious.clone(),
+            log,
+        }
+    }
+
+    /// The sandbox's own, without the gate's pins and with the poisons.
+    fn environment(&self, world: &World, command: &Command) -> BTreeMap<OsString, OsString> {
         let mut env = world.environment.of(command);
         let configured = &world.workspace.config.env.set;
         env.retain(|name, _| {
@@ -147,22 +159,17 @@ impl MadeUp {
             configured.keys().any(|set| set.0 == name) || !THE_GATES_OWN.iter().any(|start| name.starts_with(start))
         });
         env.extend(command.env.iter().map(|(name, value)| (name.into(), value.clone())));
-        let moved = |word: &OsString| self.state.checkout.as_deref().map_or(word.clone(), |to| relocate(word, to));
-        let mut env: BTreeMap<_, _> = env.iter().map(|(name, value)| (name.clone(), moved(value))).collect();
+        env.values_mut().for_each(|value| *value = self.moved(value));
         env.extend(self.state.env.iter().map(|(name, value)| (name.into(), value.into())));
         if let Some(path) = env.get_mut(&OsString::from("PATH")) {
             let folders: Vec<_> = self.state.path.iter().map(OsString::from).chain([path.clone()]).collect();
             *path = folders.join(":".as_ref());
         }
-        Order {
-            argv: command.argv.iter().map(moved).collect(),
-            env: env.into_iter().collect(),
-            cwd: moved(&command.cwd.clone().into()).into(),
-            state: State { env: BTreeMap::new(), ..self.state.clone() },
-            other_checkout: self.other_checkout.clone(),
-            precious: self.precious.clone(),
-            log,
-        }
+        env
+    }
+
+    fn moved(&self, word: &OsString) -> OsString {
+        self.state.checkout.as_deref().map_or(word.clone(), |checkout| relocate(word, checkout))
     }
 }
 
@@ -174,10 +181,4 @@ fn relocate(word: &OsString, checkout: &str) -> OsString {
         Some(rest) => format!("{}{checkout}{rest}", &text[..value_at]).into(),
         None => word.clone(),
     }
-}
-
-fn reach(line: &str) -> Option<Leak> {
-    let kinds = [LeakKind::Exec, LeakKind::Network, LeakKind::Socket, LeakKind::Write, LeakKind::Process];
-    let (kind, target) = line.split_once(':')?;
-    Some(Leak::new(kinds.into_iter().find(|known| known.as_str() == kind)?, target.trim_end()))
 }

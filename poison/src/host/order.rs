@@ -14,10 +14,6 @@ pub const HOST_FLAG: &str = "--made-up-host";
 pub const POST: &str = "/gate/post";
 /// Where the gate's binary is once the decoy has taken the shim's place.
 pub const GATE: &str = "/gate/gate";
-/// A line of the log that starts with this is the host's own trouble. Any other is `KIND:TARGET`.
-pub const TROUBLE: &str = "trouble:";
-/// The line that says that the host is built and the command is about to start.
-pub const READY: &str = "ready";
 
 /// One command, and the host to run it on.
 #[derive(Default, Serialize, Deserialize)]

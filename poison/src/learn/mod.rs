@@ -1,42 +1,35 @@
 //! The poisons for one project: the catalogue, its own, and those learned from its source.
 
+mod builds;
 mod files;
+mod home;
 mod source;
+mod tree;
 mod variables;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use anyhow::Result;
 use gate_core::world::Workspace;
 
 use crate::poison::{Origin, Poison, State, catalogue, is_in_tree};
+use builds::learned;
 use source::Mentions;
 
 /// Of each kind: variables, files under HOME, and files in the tree.
 const MOST_LEARNED: usize = 1000;
-/// No parser of JSON, YAML, TOML or INI accepts it.
-const MALFORMED: &str = "{ made up: [ \"by gate isolation\n";
-const SOURCE_ENDINGS: [&str; 3] = [".go", ".rs", ".py"];
-const BUILD_FILES: [&str; 7] =
-    ["go.work", "vendor", ".cargo", "pytest.ini", "rust-toolchain.toml", "rust-toolchain", ".config/go"];
 
-/// Returns the poisons, and warnings.
-pub fn poisons(workspace: &Workspace) -> Result<(Vec<Poison>, Vec<String>)> {
+/// Adds a warning for each kind that has too many to try.
+pub fn poisons(workspace: &Workspace, warnings: &mut Vec<String>) -> Result<Vec<Poison>> {
     let mut all = catalogue()?;
-    all.extend(configured(workspace, &all)?);
+    let own = configured(workspace, &all)?;
+    all.extend(own.clone());
     let mentions = Mentions::in_project(workspace)?;
     let variables = variables::poisons(&workspace.config, &mentions, &all);
-    let dot_env: String = variables
-        .iter()
-        .flat_map(|poison| &poison.state.env)
-        .map(|(name, value)| format!("{name}={value}\n"))
-        .collect();
-    let in_home = files::in_home(workspace, &mentions, &all);
-    let own: Vec<_> = all.iter().filter(|poison| poison.origin == Origin::Configured).cloned().collect();
-    let in_tree = files::in_tree(workspace, &mentions, &own, &dot_env)?;
-
-    let mut warnings = Vec::new();
+    let settings = variables.iter().flat_map(|poison| &poison.state.env);
+    let dot_env: String = settings.map(|(name, value)| format!("{name}={value}\n")).collect();
+    let in_home = home::poisons(workspace, &mentions, &all);
+    let in_tree = tree::poisons(workspace, &mentions, &own, &dot_env)?;
     for (kind, learned) in [("variables", variables), ("files under HOME", in_home), ("ignored files", in_tree)] {
         if learned.len() > MOST_LEARNED {
             warnings.push(format!("the project names {} {kind}; only {MOST_LEARNED} are tried", learned.len()));
@@ -49,7 +42,7 @@ pub fn poisons(workspace: &Workspace) -> Result<(Vec<Poison>, Vec<String>)> {
     }
     let mut names = BTreeSet::new();
     all.retain(|poison| names.insert(poison.name.clone()));
-    Ok((all, warnings))
+    Ok(all)
 }
 
 /// The poison as the project's tests get it. The catalogue's files in the tree are for its canaries:
@@ -77,7 +70,8 @@ pub fn obstacle(workspace: &Workspace, poison: &Poison) -> Option<String> {
 }
 
 fn configured(workspace: &Workspace, catalogue: &[Poison]) -> Result<Vec<Poison>> {
-    let (config, folder) = (&workspace.config, &workspace.project.folder);
+    let config = &workspace.config;
+    let folder = &workspace.project.folder;
     let mut poisons = Vec::new();
     for own in &config.poison {
         let in_home = own.home.iter().map(|(file, text)| (format!("~/{}", file.0.display()), text.clone()));
@@ -98,13 +92,4 @@ fn configured(workspace: &Workspace, catalogue: &[Poison]) -> Result<Vec<Poison>
         poisons.push(Poison { origin: Origin::Configured, ..learned(own.name.clone(), state) });
     }
     Ok(poisons)
-}
-
-fn learned(name: String, state: State) -> Poison {
-    let is_built = |file: &String| {
-        let is_named = |name: &&str| Path::new(file).ancestors().any(|part| part.ends_with(name));
-        BUILD_FILES.iter().any(is_named) || (is_in_tree(file) && SOURCE_ENDINGS.iter().any(|end| file.ends_with(end)))
-    };
-    let builds = state.env.keys().any(|name| variables::steers_a_toolchain(name)) || state.files.keys().any(is_built);
-    Poison { name, state, builds, origin: Origin::Learned, ..Poison::default() }
 }

@@ -9,6 +9,8 @@ use anyhow::Result;
 use gate_core::world::Workspace;
 use regex::Regex;
 
+use super::files::is_path;
+
 const CODE: [&str; 10] = ["go", "rs", "py", "js", "mjs", "ts", "rb", "c", "cc", "java"];
 const SHELL: [&str; 4] = ["sh", "bash", "bats", "mk"];
 const OTHER_PEOPLES: [&str; 3] = ["vendor", "node_modules", "third_party"];
@@ -48,7 +50,8 @@ pub struct Variable {
 
 impl Mentions {
     pub fn in_project(workspace: &Workspace) -> Result<Self> {
-        let (snapshot, mut this) = (&workspace.snapshot, Self::default());
+        let snapshot = &workspace.snapshot;
+        let mut this = Self::default();
         for file in snapshot.below(&workspace.project.folder) {
             let ending = file.extension().and_then(|ending| ending.to_str());
             let metadata = snapshot.path.join(file).symlink_metadata()?;
@@ -65,29 +68,42 @@ impl Mentions {
     }
 
     fn read(&mut self, file: &Path, text: &str, is_shell: bool) {
-        let has_env = |text: &str| ["env", "Env", "ENV"].iter().any(|word| text.contains(word));
-        let reads_variables = has_env(text);
+        let reads_variables = mentions_env(text);
         for line in text.lines() {
             let quoted: Vec<_> = line.split(['"', '\'', '`']).skip(1).step_by(2).collect();
-            let reads = [(&READ, has_env(line)), (&EXPANSION, is_shell)];
-            for found in reads.iter().filter(|(_, applies)| *applies).flat_map(|(read, _)| read.captures_iter(line)) {
-                let Some(name) = found.get(1).or(found.get(2)) else { continue };
-                let variable = self.variables.entry(name.as_str().into()).or_default();
-                let compared = COMPARISON.captures(line[name.end()..].trim_start_matches(":-"));
-                variable.is_read = true;
-                variable.builds |= file.ends_with("build.rs") || found[0].starts_with("env!");
-                variable.compared_with = variable.compared_with.take().or(compared.map(|value| value[1].into()));
+            if mentions_env(line) {
+                self.read_variables(file, line, &READ);
+            }
+            if is_shell {
+                self.read_variables(file, line, &EXPANSION);
+                self.read_paths(file, line.split([' ', '<', '>', ';', '(', ')', '=']));
             }
             // A name is often kept in a constant, or handed to a helper.
             for name in quoted.iter().filter(|word| reads_variables && looks_like_a_variable(word)) {
                 self.variables.entry(name.to_string()).or_default();
             }
             self.read_home(line, &quoted);
-            let unquoted = line.split([' ', '<', '>', ';', '(', ')', '=']).filter(|_| is_shell);
-            for word in quoted.iter().copied().chain(unquoted).map(|word| word.trim_start_matches("./")) {
-                if is_path(word) && word.contains(['.', '/']) {
-                    self.paths.entry(word.into()).or_default().extend(file.parent().map(PathBuf::from));
-                }
+            self.read_paths(file, quoted.into_iter());
+        }
+    }
+
+    fn read_variables(&mut self, file: &Path, line: &str, pattern: &Regex) {
+        for found in pattern.captures_iter(line) {
+            let Some(name) = found.get(1).or(found.get(2)) else { continue };
+            let variable = self.variables.entry(name.as_str().into()).or_default();
+            variable.is_read = true;
+            variable.builds |= file.ends_with("build.rs") || found[0].starts_with("env!");
+            if variable.compared_with.is_none() {
+                let compared = COMPARISON.captures(line[name.end()..].trim_start_matches(":-"));
+                variable.compared_with = compared.map(|value| value[1].into());
+            }
+        }
+    }
+
+    fn read_paths<'a>(&mut self, file: &Path, words: impl Iterator<Item = &'a str>) {
+        for word in words.map(|word| word.trim_start_matches("./")) {
+            if is_path(word) && word.contains(['.', '/']) {
+                self.paths.entry(word.into()).or_default().extend(file.parent().map(PathBuf::from));
             }
         }
     }
@@ -108,17 +124,14 @@ impl Mentions {
     }
 }
 
+fn mentions_env(text: &str) -> bool {
+    ["env", "Env", "ENV"].iter().any(|word| text.contains(word))
+}
+
 fn looks_like_a_variable(word: &str) -> bool {
     word.starts_with(|first: char| first.is_ascii_uppercase())
         && word.trim_end_matches('_').contains('_')
         && word.bytes().all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit() || letter == b'_')
-}
-
-/// A short relative path of plain parts, which stays below where it starts.
-pub fn is_path(word: &str) -> bool {
-    word.len() <= 120
-        && word.bytes().all(|letter| letter.is_ascii_alphanumeric() || b"._-/~+@#".contains(&letter))
-        && word.split('/').all(|part| !matches!(part, "" | "." | ".." | ".git" | "~"))
 }
 
 #[cfg(test)]

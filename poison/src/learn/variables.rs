@@ -2,7 +2,7 @@
 
 use gate_config::Config;
 
-use super::learned;
+use super::builds::{learned, steers_a_toolchain};
 use super::source::{Mentions, Variable};
 use crate::poison::{Poison, State};
 
@@ -11,15 +11,8 @@ const THE_MACHINES: &str = "CC CXX EUID FUNCNAME HOME HOSTNAME IFS LINENO OLDPWD
     PIPESTATUS PPID PS4 PWD RANDOM REPLY SECONDS SHELL SHELLOPTS SHLVL TARGET TMPDIR UID VIRTUAL_ENV";
 const THE_MACHINES_BY_START: [&str; 10] =
     ["BASH", "DYLD_", "GATE_", "GIT_", "LC_", "LD_", "PYENV_", "POSIXLY_", "SSL_CERT_", "XDG_"];
-const OF_TOOLCHAINS: [&str; 8] = ["CARGO", "CGO_", "PYTEST_", "PYTHON", "RUSTC", "RUSTDOC", "RUSTFLAGS", "RUSTUP_"];
-const OF_GO: &str = "GO111MODULE GOARCH GOCACHE GOCOVERDIR GODEBUG GOENV GOEXPERIMENT GOFLAGS GOMODCACHE GOOS GOPATH \
-    GOPROXY GORACE GOROOT GOTMPDIR GOTOOLCHAIN GOWORK";
 const SWITCHES: [&str; 11] =
     ["DEBUG", "DISABLE", "E2E", "ENABLE", "ENABLED", "INTEGRATION", "LIVE", "RUN", "SKIP", "USE", "VERBOSE"];
-
-pub fn steers_a_toolchain(name: &str) -> bool {
-    OF_TOOLCHAINS.iter().any(|start| name.starts_with(start)) || OF_GO.split_whitespace().any(|known| known == name)
-}
 
 /// Those that are surely read come first.
 pub fn poisons(config: &Config, mentions: &Mentions, others: &[Poison]) -> Vec<Poison> {
