@@ -1,6 +1,4 @@
 //! The seccomp filter: which system calls are refused outright, and which wait for the worker.
-//!
-//! It is written by hand because the crates for it can't hand a call to a listener.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -8,8 +6,9 @@ use std::hash::{BuildHasher, RandomState};
 use anyhow::{Context, Result};
 use libc::{c_long, sock_filter};
 
+use super::addresses::Form;
+use super::bpf::{self, ALLOW, HOLD, fail, give, only_for, when, when_argument};
 use super::caller::FileArgument as File;
-use super::network::Form;
 use super::processes::Target;
 
 /// Why a call waits.
@@ -97,9 +96,6 @@ const SIGNALS: [(c_long, Target); 6] = [
 /// Typing into a terminal, and setting a file's flags in the two ways there are.
 const REFUSED_IOCTLS: [u32; 4] = [libc::TIOCSTI as u32, libc::TIOCLINUX as u32, 0x4008_6602, 0x401C_5820];
 
-const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
-const HOLD: u32 = libc::SECCOMP_RET_USER_NOTIF;
-
 pub struct Filter {
     pub program: Vec<sock_filter>,
     /// Lets one `sendmsg` through: the one that hands the listener to the worker.
@@ -112,9 +108,7 @@ impl Filter {
         let own = ARCHITECTURES.iter().find(|(name, _)| *name == std::env::consts::ARCH);
         let (_, architecture) = own.context("there is no seccomp filter for this processor")?;
         let password = RandomState::new().hash_one(()) as u32 | 1 << 31;
-        let mut program = vec![load(4), skip(libc::BPF_JEQ, *architecture, 1, 0), give(libc::SECCOMP_RET_KILL_PROCESS)];
-        program.extend([load(0), skip(libc::BPF_JGE, FILE_SETATTR, 0, 1), give(fail(libc::ENOSYS))]);
-        let mut filter = Self { program, password, held: HashMap::new() };
+        let mut filter = Self { program: bpf::opening(*architecture, FILE_SETATTR), password, held: HashMap::new() };
         filter.add_network();
         filter.add_files(abi);
         filter.add_processes(abi);
@@ -129,8 +123,7 @@ impl Filter {
 
     fn add_network(&mut self) {
         self.hold(libc::SYS_connect, Held::Address(Form::Connect), &[]);
-        let is_null = [argument(4), skip(libc::BPF_JEQ, 0, 0, 3), load(16 + 8 * 4 + 4)];
-        self.hold(libc::SYS_sendto, Held::Address(Form::SendTo), &[&is_null[..], &when(0, ALLOW)].concat());
+        self.hold(libc::SYS_sendto, Held::Address(Form::SendTo), &bpf::when_null(4, ALLOW));
         self.hold(libc::SYS_sendmsg, Held::Address(Form::Message), &when_argument(3, &[self.password], ALLOW));
         self.hold(libc::SYS_sendmmsg, Held::Address(Form::Messages), &[]);
         self.hold(libc::SYS_uname, Held::HostName, &[]);
@@ -161,9 +154,9 @@ impl Filter {
         self.hold(libc::SYS_truncate, Held::Metadata(PATH), &[]);
         let empties = |flags| {
             let [truncate, mode] = [libc::O_TRUNC, libc::O_WRONLY | libc::O_RDWR].map(|bits| bits as u32);
-            let masked = [argument(flags), statement(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, truncate | mode)];
             let refused = fail(libc::EACCES);
-            [&masked[..], &when(truncate, refused), &when(truncate | mode, refused), &[give(ALLOW)]].concat()
+            let masked = bpf::bits_of(flags, truncate | mode);
+            [masked, when(truncate, refused), when(truncate | mode, refused), vec![give(ALLOW)]].concat()
         };
         self.on(libc::SYS_openat, &empties(2));
         #[cfg(target_arch = "x86_64")]
@@ -192,43 +185,4 @@ impl Filter {
     fn on(&mut self, call: c_long, steps: &[sock_filter]) {
         self.program.extend(only_for(call as u32, steps));
     }
-}
-
-/// `steps` must end in a verdict.
-fn only_for(value: u32, steps: &[sock_filter]) -> Vec<sock_filter> {
-    [&[skip(libc::BPF_JEQ, value, 0, steps.len() as u8)], steps].concat()
-}
-
-fn when(value: u32, verdict: u32) -> Vec<sock_filter> {
-    only_for(value, &[give(verdict)])
-}
-
-fn when_argument(index: u32, values: &[u32], verdict: u32) -> Vec<sock_filter> {
-    [argument(index)].into_iter().chain(values.iter().flat_map(|value| when(*value, verdict))).collect()
-}
-
-/// Its low half.
-fn argument(index: u32) -> sock_filter {
-    load(16 + 8 * index)
-}
-
-/// From `seccomp_data`: the call's number, the architecture, an address, then the arguments.
-fn load(offset: u32) -> sock_filter {
-    statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
-}
-
-fn give(verdict: u32) -> sock_filter {
-    statement(libc::BPF_RET | libc::BPF_K, verdict)
-}
-
-fn fail(errno: i32) -> u32 {
-    libc::SECCOMP_RET_ERRNO | errno as u32
-}
-
-fn skip(test: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
-    sock_filter { jt: if_true, jf: if_false, ..statement(libc::BPF_JMP | test | libc::BPF_K, value) }
-}
-
-fn statement(code: u32, k: u32) -> sock_filter {
-    sock_filter { code: code as u16, jt: 0, jf: 0, k }
 }

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use super::caller::{Caller, FileArgument, Reply};
 use super::rules::SHARED_MEMORY;
-use crate::lower::Reach;
+use crate::lower::reach::Reach;
 
 pub fn judge(caller: &Caller, file: FileArgument, reach: &Reach) -> nix::Result<Reply> {
     let real = caller.file(file)?;

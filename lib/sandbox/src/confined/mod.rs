@@ -6,8 +6,11 @@
 //! The worker reads a call's arguments from the caller's memory, and the kernel then reads them
 //! again. That stops any accident, but not code that sets out to change them in between.
 
+mod addresses;
+mod bpf;
 mod caller;
 mod filter;
+mod host_name;
 mod metadata;
 mod network;
 mod owners;
@@ -25,8 +28,9 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::channel::{Channel, retry};
-use crate::lower::{Guard, Reach};
-use crate::protocol::{Answer, Door};
+use crate::lower::guard::{Doors, Guard, Writes};
+use crate::lower::reach::Reach;
+use crate::protocol::Answer;
 use crate::sys::seccomp;
 use crate::{Layout, Programs, Spec, Traces};
 use caller::{Caller, Reply};
@@ -62,12 +66,12 @@ pub fn landlock_abi() -> i32 {
 }
 
 impl<'a> Confined<'a> {
-    pub fn new(layout: &'a Layout) -> Result<(Self, Vec<(Door, OwnedFd)>)> {
+    pub fn new(layout: &'a Layout, doors: &mut Doors) -> Result<Self> {
         let abi = landlock_abi();
         ensure!(abi > 0, "Landlock is missing or turned off");
         ensure!(abi >= LEAST_ABI, "Landlock has ABI {abi}, and {LEAST_ABI} is needed");
-        let (network, doors) = network::Network::new(layout.network).context("listen on loopback")?;
-        let confined = Self {
+        let network = network::Network::new(layout.network, doors).context("listen on loopback")?;
+        Ok(Self {
             layout,
             abi,
             filter: Filter::new(abi)?,
@@ -78,8 +82,7 @@ impl<'a> Confined<'a> {
             listener: None,
             traces: Traces::default(),
             linked_a_file: false,
-        };
-        Ok((confined, doors))
+        })
     }
 
     fn judge_one(&mut self) -> Result<()> {
@@ -87,21 +90,21 @@ impl<'a> Confined<'a> {
         // A caller may have been ended meanwhile, and then older kernels would wait for the next.
         let mut polled = [PollFd::new(listener, PollFlags::POLLIN)];
         retry(|| poll(&mut polled, PollTimeout::ZERO))?;
-        let call = match polled[0].revents().unwrap_or(PollFlags::empty()) {
-            events if events.contains(PollFlags::POLLIN) => seccomp::next_call(listener),
-            _ => return Ok(()),
-        };
-        let caller = match call {
+        if !polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN)) {
+            return Ok(());
+        }
+        let caller = match seccomp::next_call(listener) {
             Err(Errno::ENOENT | Errno::EINTR) => return Ok(()),
             call => Caller::new(listener, call.context("hear a system call")?),
         };
-        let (reach, traces) = (&self.reach, &mut self.traces);
+        let reach = &self.reach;
+        let traces = &mut self.traces;
         let judged = match self.filter.held(caller.number()) {
             Some(Held::Address(form)) => self.network.judge(&caller, form, reach, traces),
             Some(Held::Exec(file)) => self.programs.judge(&caller, file, reach, traces),
             Some(Held::Metadata(file)) => metadata::judge(&caller, file, reach),
             Some(Held::Process(target)) => processes::judge(&caller, target),
-            Some(Held::HostName) => Ok(network::name_the_host(&caller)),
+            Some(Held::HostName) => Ok(host_name::answer(&caller)),
             Some(Held::Link(file)) => {
                 self.linked_a_file |= caller.file(file).is_ok_and(|file| file.starts_with(&reach.room));
                 Ok(Reply::GoOn)
@@ -116,7 +119,8 @@ impl Guard for Confined<'_> {
     fn begin(&mut self, _: &mut Spec, reach: Reach, programs: &Programs) -> Result<()> {
         if self.ruleset.is_none() || self.reach != reach {
             let ruleset = rules::build(self.abi, self.layout, &reach).context("make the Landlock rules")?;
-            (self.ruleset, self.reach) = (Some(ruleset), reach);
+            self.ruleset = Some(ruleset);
+            self.reach = reach;
         }
         self.programs.named = programs.clone();
         Ok(())
@@ -162,11 +166,12 @@ impl Guard for Confined<'_> {
         Ok(Some(self.network.open_port(address)?))
     }
 
-    fn finish(&mut self, traces: &mut Traces) -> Result<bool> {
+    fn finish(&mut self, traces: &mut Traces) -> Result<Writes> {
         self.listener = None;
         self.network.finish(&mut self.traces);
         let seen = std::mem::take(&mut self.traces);
-        (traces.blocked, traces.more_blocked) = (seen.blocked, seen.more_blocked);
-        Ok(!std::mem::take(&mut self.linked_a_file))
+        traces.blocked = seen.blocked;
+        traces.more_blocked = seen.more_blocked;
+        Ok(if std::mem::take(&mut self.linked_a_file) { Writes::Unseen } else { Writes::ByPath })
     }
 }

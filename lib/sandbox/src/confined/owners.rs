@@ -30,15 +30,21 @@ pub enum Owner {
 
 #[derive(Default)]
 pub struct Owners {
-    /// The link in `/proc` that showed a place to be the command's, and what it led to.
-    own: HashMap<Place, (PathBuf, PathBuf)>,
+    /// What showed each place to be the command's.
+    own: HashMap<Place, Descriptor>,
     /// Sockets that have had every look already.
     hosts: Vec<PathBuf>,
 }
 
+/// A link in `/proc`, and the socket that it led to.
+struct Descriptor {
+    link: PathBuf,
+    socket: PathBuf,
+}
+
 impl Owners {
     pub fn of(&mut self, place: &Place, caller: &Caller) -> io::Result<Owner> {
-        if self.own.get(place).is_some_and(|(link, socket)| fs::read_link(link).is_ok_and(|now| now == *socket)) {
+        if self.own.get(place).is_some_and(|held| fs::read_link(&held.link).is_ok_and(|now| now == held.socket)) {
             return Ok(Owner::Command);
         }
         let mut sockets = Vec::new();
@@ -65,9 +71,10 @@ impl Owners {
     }
 }
 
-fn holder(descriptors: &Path, sockets: &[PathBuf]) -> Option<(PathBuf, PathBuf)> {
+fn holder(descriptors: &Path, sockets: &[PathBuf]) -> Option<Descriptor> {
     let links = fs::read_dir(descriptors).ok()?.flatten().map(|entry| entry.path());
-    links.filter_map(|link| fs::read_link(&link).ok().map(|to| (link, to))).find(|(_, to)| sockets.contains(to))
+    let mut held = links.filter_map(|link| Some(Descriptor { socket: fs::read_link(&link).ok()?, link }));
+    held.find(|held| sockets.contains(&held.socket))
 }
 
 /// Each as a link in `/proc` names it.

@@ -37,12 +37,12 @@ fn process(pid: i32) -> nix::Result<Reply> {
     if pid == 0 || family::is_member(pid) || family::is_member(pid) {
         return Ok(Reply::GoOn);
     }
-    Err(if family::parent_and_group(pid).is_some() { Errno::EPERM } else { Errno::ESRCH })
+    Err(if family::kin_of(pid).is_some() { Errno::EPERM } else { Errno::ESRCH })
 }
 
 /// A group lies in one session, and the command has its own: if one member is the command's, all are.
 fn group(id: i32) -> nix::Result<Reply> {
-    let is_in_it = |pid: &i32| family::parent_and_group(*pid).is_some_and(|(_, group)| group == id);
+    let is_in_it = |pid: &i32| family::kin_of(*pid).is_some_and(|kin| kin.group == id);
     let is_own = id == 0 || family::is_member(id) || family::members().map_err(|_| Errno::EPERM)?.iter().any(is_in_it);
     if is_own { Ok(Reply::GoOn) } else { Err(Errno::ESRCH) }
 }

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 
 use super::caller::{Caller, FileArgument, Reply};
 use super::rules::SHARED_MEMORY;
-use crate::lower::{Reach, real_programs};
+use crate::lower::reach::{Reach, real_programs};
 use crate::paths::{INSTALL_BINS, SYSTEM_BINS, is_system};
 use crate::{BlockedKind, Layout, Program, Traces};
 
@@ -26,7 +26,21 @@ pub struct Programs<'a> {
     layout: &'a Layout,
     /// For the running command.
     pub named: crate::Programs,
-    real: HashSet<(u64, u64)>,
+    real: HashSet<Identity>,
+}
+
+/// A file, whatever its name.
+#[derive(PartialEq, Eq, Hash)]
+struct Identity {
+    device: u64,
+    inode: u64,
+}
+
+/// A try at running a real CLI.
+struct Attempt {
+    name: String,
+    /// How many of the call's arguments only name the CLI.
+    skipped: usize,
 }
 
 impl<'a> Programs<'a> {
@@ -36,17 +50,18 @@ impl<'a> Programs<'a> {
     }
 
     pub fn judge(&self, caller: &Caller, file: FileArgument, reach: &Reach, traces: &mut Traces) -> nix::Result<Reply> {
-        let (written, real) = (caller.written_path(file)?, caller.file(file).ok());
+        let written = caller.written_path(file)?;
+        let real = caller.file(file).ok();
         let list = caller.argument(file.path.unwrap_or(0) + 1);
         let arguments = (1..MOST_ARGUMENTS).map_while(|index| {
             let address = caller.word(list.wrapping_add(8 * index)).ok().filter(|address| *address != 0)?;
             Some(caller.text(address).ok()?.to_string_lossy().into_owned())
         });
-        let mut attempt = self.real_cli(&written, real.as_deref(), reach).map(|name| (name, 0));
+        let mut attempt = self.real_cli(&written, real.as_deref(), reach).map(|name| Attempt { name, skipped: 0 });
         if attempt.is_none() && real.as_deref().is_some_and(is_interpreter) {
             attempt = self.interpreted(caller, &arguments.clone().take(2).collect::<Vec<_>>(), reach);
         }
-        if let Some((name, skipped)) = attempt {
+        if let Some(Attempt { name, skipped }) = attempt {
             let line = [name].into_iter().chain(arguments.skip(skipped)).collect::<Vec<_>>().join(" ");
             traces.block(BlockedKind::Exec, line.chars().take(LONGEST_LINE).collect());
             // Unlike "not found", this ends a search of PATH.
@@ -75,17 +90,19 @@ impl<'a> Programs<'a> {
         named.filter(|_| is_closed(real, reach) || is_covered || is_installed).map(name_of)
     }
 
-    /// A real CLI that an interpreter is asked to run, and how many arguments name it.
-    fn interpreted(&self, caller: &Caller, arguments: &[String], reach: &Reach) -> Option<(String, usize)> {
+    /// A real CLI that an interpreter is asked to run.
+    fn interpreted(&self, caller: &Caller, arguments: &[String], reach: &Reach) -> Option<Attempt> {
         if let [flag, module] = arguments
             && flag == "-m"
         {
             let (_, name) = MODULES.iter().find(|(known, _)| known == module)?;
             let main = Path::new(&module.replace('.', "/")).join("__main__.py");
-            return self.layout.covers.iter().any(|cover| cover.path.ends_with(&main)).then(|| (name.to_string(), 2));
+            let is_installed = self.layout.covers.iter().any(|cover| cover.path.ends_with(&main));
+            return is_installed.then(|| Attempt { name: name.to_string(), skipped: 2 });
         }
         let script = Path::new(arguments.first().filter(|script| !script.starts_with('-'))?);
-        Some((self.real_cli(script, caller.resolve(None, script, true).ok().as_deref(), reach)?, 1))
+        let real = caller.resolve(None, script, true).ok();
+        Some(Attempt { name: self.real_cli(script, real.as_deref(), reach)?, skipped: 1 })
     }
 
     fn is_absent(&self, written: &Path) -> bool {
@@ -97,15 +114,11 @@ impl<'a> Programs<'a> {
 
 /// A program in memory, or one that was deleted, is the test's own.
 fn is_closed(real: &Path, reach: &Reach) -> bool {
-    let mut shown = reach.writable.iter().chain(&reach.readable);
-    !shown.any(|folder| real.starts_with(folder))
-        && !is_system(real)
-        && !real.starts_with(SHARED_MEMORY)
-        && real.exists()
+    !reach.shows(real) && !is_system(real) && !real.starts_with(SHARED_MEMORY) && real.exists()
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+fn identity(path: &Path) -> Option<Identity> {
+    path.metadata().ok().map(|file| Identity { device: file.dev(), inode: file.ino() })
 }
 
 fn name_of(path: &Path) -> String {

@@ -10,7 +10,7 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
 };
 
-use crate::lower::{Reach, real_programs};
+use crate::lower::reach::{Reach, real_programs};
 use crate::paths::{NOT_SYSTEM, SYSTEM_ROOTS};
 use crate::{Layout, Network};
 
@@ -62,7 +62,8 @@ struct Rules {
 
 pub fn build(abi: i32, layout: &Layout, reach: &Reach) -> Result<RulesetCreated> {
     let abi = ABI::from(abi).min(ABI::V9);
-    let (all, read) = (AccessFs::from_all(abi), AccessFs::from_read(abi));
+    let all = AccessFs::from_all(abi);
+    let read = AccessFs::from_read(abi);
     let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(all)?;
     if abi >= ABI::V6 {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
@@ -74,14 +75,7 @@ pub fn build(abi: i32, layout: &Layout, reach: &Reach) -> Result<RulesetCreated>
     for root in SYSTEM_ROOTS.iter().map(Path::new).filter(|root| !root.is_symlink()) {
         rules.allow_around(root, read, &hidden)?;
     }
-    let mut in_etc: Vec<_> = IN_ETC.iter().map(|name| Path::new("/etc").join(name)).collect();
-    in_etc.extend(FOR_THE_HOSTS_NETWORK.iter().filter(|_| layout.network == Network::Host).map(PathBuf::from));
-    for entry in fs::read_dir("/etc").context("list /etc")? {
-        let entry = entry?;
-        let is_wanted = IN_ETC_BY_PREFIX.iter().any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix));
-        in_etc.extend(is_wanted.then(|| entry.path()));
-    }
-    in_etc.into_iter().chain(KERNEL.map(Into::into)).try_for_each(|path| rules.allow(&path, read))?;
+    in_etc(layout)?.into_iter().chain(KERNEL.map(Into::into)).try_for_each(|path| rules.allow(&path, read))?;
     DEVICES.iter().try_for_each(|device| rules.allow(Path::new(device), AccessFs::from_file(abi)))?;
 
     let shown = (read | AccessFs::ResolveUnix) & all;
@@ -90,6 +84,20 @@ pub fn build(abi: i32, layout: &Layout, reach: &Reach) -> Result<RulesetCreated>
     // With no listing, a command finds there only what it can name.
     rules.allow(Path::new(SHARED_MEMORY), all & !AccessFs::ReadDir)?;
     Ok(rules.ruleset)
+}
+
+fn in_etc(layout: &Layout) -> Result<Vec<PathBuf>> {
+    let mut paths: Vec<_> = IN_ETC.iter().map(|name| Path::new("/etc").join(name)).collect();
+    if layout.network == Network::Host {
+        paths.extend(FOR_THE_HOSTS_NETWORK.map(PathBuf::from));
+    }
+    for entry in fs::read_dir("/etc").context("list /etc")? {
+        let entry = entry?;
+        if IN_ETC_BY_PREFIX.iter().any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix)) {
+            paths.push(entry.path());
+        }
+    }
+    Ok(paths)
 }
 
 pub fn enforce(ruleset: &RulesetCreated) -> Result<()> {

@@ -5,6 +5,7 @@
 //! only a datagram that arrives there is a leak.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
@@ -17,9 +18,15 @@ use crate::{BlockedKind, Traces};
 /// Past this many addresses, connecting is the leak.
 const MOST: usize = 256;
 
-/// For each address: its sink, and the last socket that was led there.
+/// By the address that each stands for.
 #[derive(Default)]
-pub struct Sinks(HashMap<SocketAddr, (UdpSocket, Option<UdpSocket>)>);
+pub struct Sinks(HashMap<SocketAddr, Sink>);
+
+struct Sink {
+    socket: UdpSocket,
+    /// The last socket that was led here.
+    sender: Option<UdpSocket>,
+}
 
 impl Sinks {
     pub fn has_room_for(&self, address: SocketAddr) -> bool {
@@ -27,7 +34,7 @@ impl Sinks {
     }
 
     pub fn sockets(&self) -> impl Iterator<Item = &UdpSocket> {
-        self.0.values().map(|(sink, _)| sink)
+        self.0.values().map(|sink| &sink.socket)
     }
 
     pub fn connect(&mut self, caller: &Caller, is_ipv6: bool, address: SocketAddr) -> nix::Result<()> {
@@ -38,26 +45,25 @@ impl Sinks {
     }
 
     fn lead_to_sink(&mut self, address: SocketAddr, is_ipv6: bool, nonblocking: bool) -> io::Result<&UdpSocket> {
-        let sink = match self.0.remove(&address) {
-            Some((sink, _)) => sink,
-            None => UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?,
+        let sink = match self.0.entry(address) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Sink { socket: UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?, sender: None }),
         };
-        let (sink, last) = self.0.entry(address).or_insert((sink, None));
-        sink.set_nonblocking(true)?;
+        sink.socket.set_nonblocking(true)?;
         let ip: IpAddr = if is_ipv6 { Ipv4Addr::LOCALHOST.to_ipv6_mapped().into() } else { Ipv4Addr::LOCALHOST.into() };
         let socket = UdpSocket::bind((ip, 0))?;
-        socket.connect((ip, sink.local_addr()?.port()))?;
+        socket.connect((ip, sink.socket.local_addr()?.port()))?;
         socket.set_nonblocking(nonblocking)?;
-        Ok(last.insert(socket))
+        Ok(sink.sender.insert(socket))
     }
 
     /// Records the sinks that got a datagram, and closes them.
     pub fn refuse(&mut self, traces: &mut Traces) {
         let is_quiet =
             |sink: &UdpSocket| sink.recv(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-        for (address, (sink, sender)) in self.0.extract_if(|_, (sink, _)| !is_quiet(sink)) {
+        for (address, Sink { socket, sender }) in self.0.extract_if(|_, sink| !is_quiet(&sink.socket)) {
             traces.block(BlockedKind::Network, address.to_string());
-            drop(sink);
+            drop(socket);
             // This one finds the port closed, so a sender that waits for an answer is refused at once.
             // If it is lost, the sender only waits longer.
             drop(sender.map(|sender| sender.send(&[])));

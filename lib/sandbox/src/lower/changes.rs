@@ -38,17 +38,20 @@ mod system {
 
         /// Since the last call, with each folder before what is in it. None if some were lost.
         pub fn take(&mut self) -> Option<BTreeSet<PathBuf>> {
-            let (mut touched, mut whole) = (BTreeSet::new(), true);
+            let mut touched = BTreeSet::new();
+            let mut whole = true;
             loop {
                 let events = match self.inotify.read_events() {
                     Ok(events) => events,
                     Err(error) => return (whole && error == Errno::EAGAIN).then_some(touched),
                 };
                 for event in events {
-                    match (self.folders.get(&event.wd), event.name) {
-                        _ if event.mask.contains(AddWatchFlags::IN_IGNORED) => drop(self.folders.remove(&event.wd)),
-                        (Some(folder), name) => touched.extend([name.map_or(folder.clone(), |name| folder.join(name))]),
-                        (None, _) => whole = false,
+                    if event.mask.contains(AddWatchFlags::IN_IGNORED) {
+                        self.folders.remove(&event.wd);
+                    } else if let Some(folder) = self.folders.get(&event.wd) {
+                        touched.insert(event.name.map_or(folder.clone(), |name| folder.join(name)));
+                    } else {
+                        whole = false;
                     }
                 }
             }

@@ -33,17 +33,22 @@ mod system {
         nix::sys::prctl::set_child_subreaper(true).context("become a subreaper")
     }
 
-    /// The parent and the group of a process or thread.
-    pub fn parent_and_group(pid: i32) -> Option<(i32, i32)> {
+    pub struct Kin {
+        pub parent: i32,
+        pub group: i32,
+    }
+
+    /// Of a process or thread. None if it has gone.
+    pub fn kin_of(pid: i32) -> Option<Kin> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The name before them may hold anything, brackets too.
         let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         let mut fields = after_name.split_whitespace().skip(1).map(str::parse);
-        Some((fields.next()?.ok()?, fields.next()?.ok()?))
+        Some(Kin { parent: fields.next()?.ok()?, group: fields.next()?.ok()? })
     }
 
     pub fn is_member(pid: i32) -> bool {
-        let parents = std::iter::successors(Some(pid), |pid| Some(parent_and_group(*pid)?.0));
+        let parents = std::iter::successors(Some(pid), |pid| Some(kin_of(*pid)?.parent));
         parents.skip(1).take(DEEPEST).any(|parent| parent == Pid::this().as_raw())
     }
 
@@ -51,9 +56,10 @@ mod system {
     pub fn members() -> Result<Vec<i32>> {
         let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
         for entry in fs::read_dir("/proc").context("list processes")? {
-            let pid = entry?.file_name().to_str().and_then(|name| name.parse().ok());
-            if let Some((pid, (parent, _))) = pid.zip(pid.and_then(parent_and_group)) {
-                children.entry(parent).or_default().push(pid);
+            if let Ok(pid) = entry?.file_name().to_string_lossy().parse()
+                && let Some(kin) = kin_of(pid)
+            {
+                children.entry(kin.parent).or_default().push(pid);
             }
         }
         let mut members = children.remove(&Pid::this().as_raw()).unwrap_or_default();

@@ -8,7 +8,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::{Guard, family, root};
+use super::guard::Guard;
+use super::{family, root};
 use crate::channel::{Channel, retry};
 use crate::protocol::{Answer, answer};
 use crate::{End, Spec, process, sys};

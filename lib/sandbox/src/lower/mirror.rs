@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -11,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
+use super::digest::digest;
 use crate::files;
 
 /// How many paths in one new folder are named.
@@ -18,8 +18,7 @@ const MOST_NAMED: usize = 20;
 
 pub enum Want {
     Folder(BTreeSet<OsString>),
-    /// With the original's stamp.
-    Copy(PathBuf, u64),
+    Copy { original: PathBuf, stamp: u64 },
     Text(String),
     Link(PathBuf),
 }
@@ -68,13 +67,15 @@ impl Mirror {
         self.plan_folder(path);
         for entry in WalkDir::new(original).min_depth(1) {
             let entry = entry?;
-            let (place, kind) = (path.join(entry.relative_path()), entry.file_type());
+            let place = path.join(entry.relative_path());
+            let kind = entry.file_type();
             if kind.is_dir() {
                 self.plan_folder(&place);
             } else if kind.is_symlink() {
                 self.plan(&place, Want::Link(fs::read_link(entry.path())?));
             } else if kind.is_file() {
-                self.plan(&place, Want::Copy(entry.path().into(), stamp(&entry.path().symlink_metadata()?)));
+                let stamp = stamp(&entry.path().symlink_metadata()?);
+                self.plan(&place, Want::Copy { original: entry.path().into(), stamp });
             }
         }
         Ok(())
@@ -111,7 +112,7 @@ impl Mirror {
         let Some(want) = self.plan.get(path) else {
             return found.map_or(Ok(()), |_| self.remove_stray(path, restored)).map(|()| false);
         };
-        match (want, &found) {
+        let is_as_planned = match (want, &found) {
             (Want::Folder(names), Some(found)) if found.is_dir() => {
                 if found.mode() & 0o7777 != 0o755 {
                     fs::set_permissions(&place, Permissions::from_mode(0o755))?;
@@ -123,17 +124,16 @@ impl Mirror {
                         self.remove_stray(&path.join(name), restored)?;
                     }
                 }
-                return Ok(false);
+                true
             }
-            (Want::Link(target), Some(_)) if fs::read_link(&place).is_ok_and(|found| found == *target) => {
-                return Ok(false);
+            (Want::Folder(_), _) | (_, None) => false,
+            (Want::Link(target), Some(_)) => fs::read_link(&place).is_ok_and(|found| found == *target),
+            (Want::Copy { .. } | Want::Text(_), Some(found)) => {
+                self.made.get(path.as_os_str()) == Some(&seal(want, found))
             }
-            (Want::Copy(..) | Want::Text(_), Some(found))
-                if self.made.get(path.as_os_str()) == Some(&seal(want, found)) =>
-            {
-                return Ok(false);
-            }
-            _ => {}
+        };
+        if is_as_planned {
+            return Ok(false);
         }
         restored.differed.push(path.into());
         if found.is_some() {
@@ -143,7 +143,7 @@ impl Mirror {
             Want::Folder(_) => return fs::create_dir(&place).map(|()| true),
             Want::Link(target) => return symlink(target, &place).map(|()| true),
             Want::Text(text) => fs::write(&place, text)?,
-            Want::Copy(original, _) => {
+            Want::Copy { original, .. } => {
                 fs::copy(original, &place)?;
                 // Cargo and git judge by it.
                 File::open(&place)?.set_modified(original.metadata()?.modified()?)?;
@@ -154,7 +154,8 @@ impl Mirror {
     }
 
     fn remove_stray(&self, path: &Path, restored: &mut Restored) -> io::Result<()> {
-        let (place, named) = (self.top.join(path), restored.differed.len());
+        let place = self.top.join(path);
+        let named = restored.differed.len();
         if place.symlink_metadata()?.is_dir() {
             // What can't be read is named by its folder.
             let inside = WalkDir::new(&place).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
@@ -169,19 +170,13 @@ impl Mirror {
 
 /// No program can set the time of the last change back.
 fn stamp(file: &Metadata) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (file.ino(), file.size(), file.mode(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
-        .hash(&mut hasher);
-    hasher.finish()
+    digest((file.ino(), file.size(), file.mode(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()))
 }
 
 fn seal(want: &Want, file: &Metadata) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    stamp(file).hash(&mut hasher);
     match want {
-        Want::Copy(_, original) => original.hash(&mut hasher),
-        Want::Text(text) => text.hash(&mut hasher),
-        Want::Folder(_) | Want::Link(_) => {}
+        Want::Copy { stamp: original, .. } => digest((stamp(file), original)),
+        Want::Text(text) => digest((stamp(file), text)),
+        Want::Folder(_) | Want::Link(_) => digest(stamp(file)),
     }
-    hasher.finish()
 }

@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::digest::hex_digest;
 use crate::paths::SYSTEM_BINS;
 use crate::{Layout, Program, Programs, files};
 
@@ -39,8 +39,8 @@ impl PathFolders {
         let is_installed = |name: &&String| SYSTEM_BINS.iter().any(|bin| Path::new(bin).join(name).exists());
         let tripwires = layout.programs.iter().filter(|(_, program)| **program == Program::Shim).map(|(name, _)| name);
         let hidden: BTreeSet<_> = absent.iter().chain(tripwires).filter(is_installed).collect();
-        let system = digest(&SYSTEM_BINS.map(|bin| fs::metadata(bin).and_then(|folder| folder.modified()).ok()));
-        let folder = self.top.join(format!("{system}-{}", digest(&(&hidden, &layout.only_programs))));
+        let system = hex_digest(SYSTEM_BINS.map(|bin| fs::metadata(bin).and_then(|folder| folder.modified()).ok()));
+        let folder = self.top.join(format!("{system}-{}", hex_digest((&hidden, &layout.only_programs))));
         if folder.exists() {
             return Ok(folder);
         }
@@ -57,24 +57,25 @@ impl PathFolders {
             }
         }
         let draft = self.top.join("draft");
-        fs::create_dir(&draft)?;
-        let mut seen = BTreeSet::new();
-        for bin in SYSTEM_BINS.iter().map(Path::new).filter(|bin| bin.is_dir()) {
-            for entry in fs::read_dir(bin)? {
-                let entry = entry?;
-                let name = entry.file_name().to_string_lossy().into_owned();
-                let is_shown = layout.only_programs.as_ref().is_none_or(|only| only.contains(&name));
-                if is_shown && !hidden.contains(&name) && seen.insert(name) {
-                    std::os::unix::fs::symlink(entry.path(), draft.join(entry.file_name()))?;
-                }
-            }
-        }
+        fill(&draft, |name| {
+            !hidden.contains(name) && layout.only_programs.as_ref().is_none_or(|only| only.contains(name))
+        })?;
         fs::rename(draft, &folder).map(|()| folder)
     }
 }
 
-fn digest(value: &impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
+/// Of two programs with one name, the first on the usual `PATH` is linked.
+fn fill(folder: &Path, is_shown: impl Fn(&String) -> bool) -> io::Result<()> {
+    fs::create_dir(folder)?;
+    let mut seen = BTreeSet::new();
+    for bin in SYSTEM_BINS.iter().map(Path::new).filter(|bin| bin.is_dir()) {
+        for entry in fs::read_dir(bin)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if is_shown(&name) && seen.insert(name) {
+                std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()))?;
+            }
+        }
+    }
+    Ok(())
 }

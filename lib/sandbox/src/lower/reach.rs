@@ -30,9 +30,19 @@ impl Reach {
                 Access::Output => spec.role != Role::Test,
                 Access::Cache { .. } => spec.role == Role::Toolchain || behind != mount.host,
             };
-            if writes { &mut writable } else { &mut readable }.push(behind);
+            if writes {
+                writable.push(behind);
+            } else {
+                readable.push(behind);
+            }
         }
         Self { room: room.into(), readable, writable }
+    }
+
+    /// Whether the command may at least read this real path.
+    #[cfg(target_os = "linux")]
+    pub fn shows(&self, path: &Path) -> bool {
+        self.writable.iter().chain(&self.readable).any(|shown| path.starts_with(shown))
     }
 }
 

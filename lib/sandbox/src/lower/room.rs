@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::changes::Changes;
+use super::guard::Writes;
 use super::mirror::{Mirror, Restored, Want};
 use super::names::Names;
 use super::places::Places;
@@ -21,7 +22,7 @@ const MOST_NAMED: usize = 20;
 pub struct Room {
     mirror: Mirror,
     names: Names,
-    programs: Option<Programs>,
+    programs: Programs,
     // Before `changes`, which is slow to close.
     _lock: File,
     changes: Option<Changes>,
@@ -36,14 +37,14 @@ impl Room {
         let names = Names::new(layout, places, &path, &Spec { role, ..Spec::default() });
         let mut mirror = Mirror::new(path, made);
         furnish(&mut mirror, layout, places, &names, role)?;
-        let mut room = Self { mirror, names, programs: None, _lock: lock, changes: None };
+        let mut room = Self { mirror, names, programs: Programs::new(), _lock: lock, changes: None };
         room.plan_programs(&layout.programs);
         let mut restored = Restored::default();
         room.mirror.restore(Path::new(""), &mut restored).with_context(|| format!("fill {}", room.path().display()))?;
         if !restored.differed.is_empty() {
-            restored.differed.iter().filter(|path| !room.mirror.top.join(path).exists()).for_each(|gone| {
+            for gone in restored.differed.iter().filter(|path| !room.mirror.top.join(path).exists()) {
                 room.mirror.made.remove(gone.as_os_str());
-            });
+            }
             fs::write(&record, postcard::to_stdvec(&room.mirror.made)?).context("record what the room holds")?;
         }
         // A build uses its room once.
@@ -58,8 +59,7 @@ impl Room {
     }
 
     pub fn programs(&self) -> &Programs {
-        static NONE: Programs = Programs::new();
-        self.programs.as_ref().unwrap_or(&NONE)
+        &self.programs
     }
 
     /// A running command sees this at once.
@@ -72,7 +72,8 @@ impl Room {
     }
 
     fn plan_programs(&mut self, programs: &Programs) {
-        let (bin, shim) = (inside(BIN), under(self.path(), SHIM));
+        let bin = inside(BIN);
+        let shim = under(self.path(), SHIM);
         self.mirror.plan_folder(&bin);
         self.mirror.plan(&bin.join("gate"), Want::Link(shim.clone()));
         for (name, program) in programs {
@@ -82,13 +83,14 @@ impl Room {
                 Program::Absent => {}
             }
         }
-        self.programs = Some(programs.clone());
+        self.programs = programs.clone();
     }
 
-    /// Returns the paths in the tree that differed. Unless `all_by_path`, it looks at every file.
-    pub fn restore(&mut self, all_by_path: bool) -> Result<Vec<String>> {
-        let touched = self.changes.as_mut().and_then(Changes::take).filter(|_| all_by_path);
-        let (mut restored, mut last) = (Restored::default(), None::<PathBuf>);
+    /// Returns the paths in the tree that differed. Where it can't know which were touched, it looks at all.
+    pub fn restore(&mut self, writes: Writes) -> Result<Vec<String>> {
+        let touched = self.changes.as_mut().and_then(Changes::take).filter(|_| writes == Writes::ByPath);
+        let mut restored = Restored::default();
+        let mut last = None::<PathBuf>;
         for path in touched.unwrap_or_else(|| [PathBuf::new()].into()) {
             if last.as_ref().is_none_or(|last| !path.starts_with(last)) {
                 self.mirror.restore(&path, &mut restored)?;
@@ -100,15 +102,19 @@ impl Room {
             // The restore's own doing.
             self.changes.as_mut().map(Changes::take);
         }
-        let tree = inside(TREE);
-        let in_tree = restored.differed.iter().filter_map(|path| path.strip_prefix(&tree).ok()?.to_str());
-        // Even `git status` rewrites the index.
-        let named = in_tree.filter(|path| *path != ".git/index").map(|path| if path.is_empty() { "." } else { path });
-        let mut written: Vec<_> = named.map(String::from).collect();
-        written.sort();
-        written.truncate(MOST_NAMED);
-        Ok(written)
+        Ok(in_the_tree(&restored.differed))
     }
+}
+
+fn in_the_tree(paths: &[PathBuf]) -> Vec<String> {
+    let tree = inside(TREE);
+    let in_tree = paths.iter().filter_map(|path| path.strip_prefix(&tree).ok()?.to_str());
+    // Even `git status` rewrites the index.
+    let named = in_tree.filter(|path| *path != ".git/index").map(|path| if path.is_empty() { "." } else { path });
+    let mut written: Vec<_> = named.map(String::from).collect();
+    written.sort();
+    written.truncate(MOST_NAMED);
+    written
 }
 
 fn inside(fixed: impl AsRef<Path>) -> PathBuf {

@@ -15,9 +15,11 @@ use crate::{Access, Layout, Spec, stand_in_owner};
 
 #[cfg(target_os = "linux")]
 pub fn give_up_powers(spec: &Spec) -> Result<()> {
-    const OVERRIDE_MODES_AND_OWNERS: [u8; 2] = [1, 3];
+    const CAP_DAC_OVERRIDE: u8 = 1;
+    const CAP_FOWNER: u8 = 3;
     let writes_the_stand_ins = spec.role != crate::Role::Test || spec.tree == crate::TreeMode::Direct;
-    let kept = if writes_the_stand_ins && stand_in_owner().is_some() { &OVERRIDE_MODES_AND_OWNERS[..] } else { &[] };
+    let kept =
+        if writes_the_stand_ins && stand_in_owner().is_some() { &[CAP_DAC_OVERRIDE, CAP_FOWNER][..] } else { &[] };
     // This also stops uid 0 from getting them back at exec.
     nix::sys::prctl::set_no_new_privs()?;
     crate::sys::keep_capabilities(kept).context("drop capabilities")

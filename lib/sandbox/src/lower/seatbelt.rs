@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Reach, real_programs};
+use super::reach::{Reach, real_programs};
 use crate::paths::NOT_SYSTEM;
 use crate::{Layout, Network, Spec};
 

@@ -3,12 +3,13 @@
 //! Names can't be led to the web fakes here, so clients are told to use them as their proxy.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
 use gate_config::Level;
 
-use super::{Guard, Reach, seatbelt};
+use super::guard::{Doors, Guard, Writes};
+use super::reach::Reach;
+use super::seatbelt;
 use crate::protocol::Door;
 use crate::{Layout, Network, Programs, Spec, Traces};
 
@@ -22,23 +23,25 @@ pub struct Unwatched<'a> {
 }
 
 impl<'a> Unwatched<'a> {
-    pub fn new(layout: &'a Layout, level: Level) -> Result<(Self, Vec<(Door, OwnedFd)>)> {
+    pub fn new(layout: &'a Layout, level: Level, doors: &mut Doors) -> Result<Self> {
         if layout.network == Network::Host {
-            return Ok((Self { layout, level, proxy: None }, Vec::new()));
+            return Ok(Self { layout, level, proxy: None });
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("listen on loopback")?;
-        Ok((Self { layout, level, proxy: Some(listener.local_addr()?) }, vec![(Door::Web, listener.into())]))
+        let proxy = Some(listener.local_addr()?);
+        doors.push((Door::Web, listener.into()));
+        Ok(Self { layout, level, proxy })
     }
 }
 
 impl Guard for Unwatched<'_> {
     fn begin(&mut self, spec: &mut Spec, reach: Reach, _: &Programs) -> Result<()> {
         if let Some(proxy) = self.proxy {
-            let proxies = PROXY_VARIABLES.map(|name| (name, format!("http://{proxy}")));
-            for (name, value) in
-                proxies.into_iter().chain(["NO_PROXY", "no_proxy"].map(|name| (name, NOT_PROXIED.into())))
-            {
-                spec.env.entry(name.into()).or_insert(value.into());
+            for name in PROXY_VARIABLES {
+                spec.env.entry(name.into()).or_insert(format!("http://{proxy}").into());
+            }
+            for name in ["NO_PROXY", "no_proxy"] {
+                spec.env.entry(name.into()).or_insert(NOT_PROXIED.into());
             }
         }
         if self.level == Level::Confined {
@@ -54,7 +57,7 @@ impl Guard for Unwatched<'_> {
         }
     }
 
-    fn finish(&mut self, _: &mut Traces) -> Result<bool> {
-        Ok(false)
+    fn finish(&mut self, _: &mut Traces) -> Result<Writes> {
+        Ok(Writes::Unseen)
     }
 }

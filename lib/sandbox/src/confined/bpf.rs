@@ -1,0 +1,81 @@
+//! The few pieces of classic BPF that the filter is made of.
+//!
+//! They are written by hand because the crates for seccomp can't hand a call to a listener.
+
+use libc::sock_filter;
+
+pub const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
+pub const HOLD: u32 = libc::SECCOMP_RET_USER_NOTIF;
+
+// Offsets in `seccomp_data`.
+const NUMBER: u32 = 0;
+const ARCHITECTURE: u32 = 4;
+const ARGUMENTS: u32 = 16;
+
+/// Ends a caller of another architecture and refuses calls from `too_new` on. It leaves the call's number loaded.
+pub fn opening(architecture: u32, too_new: u32) -> Vec<sock_filter> {
+    vec![
+        load(ARCHITECTURE),
+        skip(libc::BPF_JEQ, architecture, 1, 0),
+        give(libc::SECCOMP_RET_KILL_PROCESS),
+        load(NUMBER),
+        skip(libc::BPF_JGE, too_new, 0, 1),
+        give(fail(libc::ENOSYS)),
+    ]
+}
+
+/// Takes the steps if `value` is what is loaded. They must end in a verdict.
+pub fn only_for(value: u32, steps: &[sock_filter]) -> Vec<sock_filter> {
+    [&[skip(libc::BPF_JEQ, value, 0, steps.len() as u8)], steps].concat()
+}
+
+pub fn when(value: u32, verdict: u32) -> Vec<sock_filter> {
+    only_for(value, &[give(verdict)])
+}
+
+/// It leaves the argument loaded.
+pub fn when_argument(index: u32, values: &[u32], verdict: u32) -> Vec<sock_filter> {
+    let mut steps = vec![low_half(index)];
+    steps.extend(values.iter().flat_map(|value| when(*value, verdict)));
+    steps
+}
+
+/// A pointer is null only if both its halves are zero.
+pub fn when_null(index: u32, verdict: u32) -> Vec<sock_filter> {
+    let if_high_is_zero = [vec![high_half(index)], when(0, verdict)].concat();
+    [vec![low_half(index), skip(libc::BPF_JEQ, 0, 0, if_high_is_zero.len() as u8)], if_high_is_zero].concat()
+}
+
+/// Loads only these bits of an argument.
+pub fn bits_of(index: u32, bits: u32) -> Vec<sock_filter> {
+    vec![low_half(index), statement(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, bits)]
+}
+
+pub fn give(verdict: u32) -> sock_filter {
+    statement(libc::BPF_RET | libc::BPF_K, verdict)
+}
+
+/// The verdict that makes a call fail.
+pub fn fail(errno: i32) -> u32 {
+    libc::SECCOMP_RET_ERRNO | errno as u32
+}
+
+fn low_half(argument: u32) -> sock_filter {
+    load(ARGUMENTS + 8 * argument)
+}
+
+fn high_half(argument: u32) -> sock_filter {
+    load(ARGUMENTS + 8 * argument + 4)
+}
+
+fn load(offset: u32) -> sock_filter {
+    statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
+}
+
+fn skip(test: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
+    sock_filter { jt: if_true, jf: if_false, ..statement(libc::BPF_JMP | test | libc::BPF_K, value) }
+}
+
+fn statement(code: u32, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+}
