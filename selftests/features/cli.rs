@@ -1,5 +1,6 @@
 //! The commands, their exit codes and what they print.
 
+use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use predicates::str::contains;
@@ -82,13 +83,8 @@ fn jobs_run_at_once_each_in_a_sandbox_of_its_own() {
     let script = "readlink /proc/self/ns/net; sleep 0.5";
     let repo = Repo::scripts("", &[("a", script), ("b", script), ("c", script)]);
     let workers = |jobs| {
-        repo.run(&["-j", jobs])
-            .report()
-            .tests
-            .into_iter()
-            .map(|test| test.output)
-            .collect::<std::collections::BTreeSet<_>>()
-            .len()
+        let tests = repo.run(&["-j", jobs]).report().tests;
+        BTreeSet::from_iter(tests.into_iter().map(|test| test.output)).len()
     };
     assert_eq!(workers("1"), 1);
     assert!(workers("3") > 1);

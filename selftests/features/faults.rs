@@ -1,7 +1,7 @@
 //! Signals, tests that misbehave, and gates that meet each other. The verdict is right, or there is none.
 
 mod cache;
-mod held;
+pub mod held;
 
 use std::fs;
 

@@ -6,18 +6,10 @@ mod table;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
+use super::faults::held::wait_until;
 use crate::support::levels::is_running;
 use crate::support::{Repo, project_root};
-
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "never true: {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 #[test]
 fn the_best_level_is_taken_and_one_that_cannot_be_had_is_exit_3() {
@@ -96,7 +88,7 @@ fn nothing_outlives_a_timeout_or_a_killed_gate() {
         let temp = std::path::Path::new("/").join(temp);
         assert!(temp.is_dir() && is_running(&mark));
         gate.kill().and_then(|()| gate.wait()).unwrap();
-        eventually("all is cleaned up", || !is_running(&mark) && !temp.exists());
+        wait_until("all is cleaned up", || !is_running(&mark) && !temp.exists());
 
         repo.run(&[level, "--timeout=500ms", "exec", "--", "sh", "-c", &script]).says("timed out");
         assert!(!is_running(&mark));

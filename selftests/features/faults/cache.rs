@@ -210,11 +210,8 @@ fn a_damaged_cache_file_never_moves_the_verdict() {
                 bytes[middle..].iter_mut().take(4096).for_each(|byte| *byte ^= 1)
             }
             if file.exists() {
-                fs::set_permissions(
-                    &file,
-                    Permissions::from_mode(file.metadata().unwrap().permissions().mode() | 0o200),
-                )
-                .unwrap();
+                let writable = file.metadata().unwrap().permissions().mode() | 0o200;
+                fs::set_permissions(&file, Permissions::from_mode(writable)).unwrap();
             }
             fs::write(&file, bytes).unwrap();
             check(&file);
