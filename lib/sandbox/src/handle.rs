@@ -57,6 +57,12 @@ impl Sandbox {
         Ok(Self { doors, main, side: Mutex::new(side), level, output_limit: layout.limits.output, _worker: worker })
     }
 
+    /// Ends a run of tests. The worker gives up the mounts that it keeps from one to the next, which
+    /// would not show what changes beneath them from now on.
+    pub fn rest(&mut self) -> Result<()> {
+        self.main.send(&Order::Rest, &[])
+    }
+
     /// A command that fails, or can't be found, is an [`Exit`]. An error is the sandbox's own trouble.
     pub fn run(&mut self, spec: &Spec, mut io: Io, services: &dyn Services) -> Result<Exit> {
         let stdin = match io.stdin.take() {

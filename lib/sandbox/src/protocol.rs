@@ -60,6 +60,8 @@ pub enum Order {
     Run(Spec),
     Quit,
     Kill,
+    /// See [`Sandbox::rest`](crate::Sandbox::rest). It has no answer.
+    Rest,
 }
 
 pub type Ended = Answer<(End, Traces)>;

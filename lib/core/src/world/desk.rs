@@ -195,7 +195,9 @@ impl<'a> Desk<'a> {
 
 impl Drop for Desk<'_> {
     fn drop(&mut self) {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(self.sandbox.take());
+        // A worker that has died is not kept, and the next command gets a new one.
+        let alive = self.sandbox.take_if(|sandbox| sandbox.rest().is_ok());
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(alive);
     }
 }
 

@@ -1,10 +1,9 @@
 //! What a server changed in its room while it started, to be done again in the room of each of its copies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -13,6 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::room::{ROOTS_HOME, Room};
+use super::survey::Survey;
 use crate::{Layout, files, paths};
 
 /// Past these, a fresh start is no slower than the copying.
@@ -38,34 +39,17 @@ enum Entry {
     Link(PathBuf),
 }
 
-/// When each file on the room's own file system last changed.
-pub struct Survey(BTreeMap<PathBuf, (i64, i64)>);
-
-impl Survey {
-    pub fn take() -> Result<Self> {
-        let (device, mut times) = (fs::metadata("/")?.dev(), BTreeMap::new());
-        for entry in WalkDir::new("/").same_file_system(true) {
-            let path = match entry {
-                Err(closed) if closed.path() == Some(Path::new(super::room::ROOTS_HOME)) => continue,
-                entry => entry?.into_path(),
-            };
-            let metadata = fs::symlink_metadata(&path)?;
-            if metadata.dev() == device {
-                times.insert(path, (metadata.ctime(), metadata.ctime_nsec()));
-            }
-        }
-        Ok(Self(times))
-    }
+/// Call it in the room.
+pub fn survey() -> Result<Survey> {
+    Survey::take(&["/"], |path| path != Path::new(ROOTS_HOME))
 }
 
 impl Carried {
-    /// `layer` takes the writes to the tree. An error means that the changes can't be repeated.
-    pub fn since(before: &Survey, layer: Option<&OwnedFd>, layout: &Layout) -> Result<Self> {
-        let now = Survey::take()?.0.into_iter();
-        let mut changed: BTreeSet<_> =
-            now.filter(|(path, time)| before.0.get(path) != Some(time)).map(|(path, _)| path).collect();
-        if let Some(layer) = layer {
-            nix::unistd::fchdir(layer)?;
+    /// An error means that the changes can't be repeated.
+    pub fn since(before: &Survey, room: &Room, layout: &Layout) -> Result<Self> {
+        let mut changed: BTreeSet<_> = survey()?.changed_since(before).collect();
+        if room.is_layered {
+            room.go_to_layer()?;
             for entry in WalkDir::new(".").min_depth(1) {
                 let path = Path::new(paths::TREE).join(entry?.relative_path());
                 if layout.mounts.iter().all(|mount| mount.at != path) {

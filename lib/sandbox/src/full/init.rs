@@ -2,31 +2,77 @@
 
 use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
+use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::resource::Resource;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
-use walkdir::WalkDir;
+use serde::{Deserialize, Serialize};
 
-use super::Prepared;
-use crate::{End, Layout, Spec, Traces, paths, process, sys};
+use super::room::Room;
+use super::sealed::Sealed;
+use super::survey::Survey;
+use super::{Prepared, written};
+use crate::channel::Channel;
+use crate::protocol::{Ended, answer};
+use crate::{End, Spec, Traces, process, sys};
 
-/// How many leftover processes, and how many written paths, are named.
+/// How many leftover processes are named.
 const MOST_NAMED: usize = 20;
 
-/// Call it in a furnished room, once settled. `writes` is the tree's upper layer.
-pub fn run(prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3], writes: Option<OwnedFd>) -> Result<(End, Traces)> {
+/// What an init has to tell the worker at its end.
+pub struct Finished {
+    pub ran: (End, Traces),
+    /// Its room, if another test may have that.
+    pub untouched: Option<Sealed>,
+}
+
+impl From<(End, Traces)> for Finished {
+    fn from(ran: (End, Traces)) -> Self {
+        Self { ran, untouched: None }
+    }
+}
+
+/// [`Finished`] as it crosses. A room's descriptors come with its survey.
+#[derive(Serialize, Deserialize)]
+pub struct Report<S = Survey> {
+    pub ended: Ended,
+    pub untouched: Option<S>,
+}
+
+/// Forks an init that does `work`, reports and exits. Returns it, and the worker's end of the line between them.
+pub fn start(namespaces: CloneFlags, work: impl FnOnce(&Channel) -> Result<Finished>) -> Result<(Pid, Channel)> {
+    let (line, to_worker) = Channel::pair()?;
+    let Some(init) = sys::fork_into(namespaces).context("make the command's namespaces")? else {
+        drop(line);
+        sys::exit_now(i32::from(report(&to_worker, work(&to_worker)).is_err()));
+    };
+    Ok((init, line))
+}
+
+pub fn report(to_worker: &Channel, finished: Result<Finished>) -> Result<()> {
+    match finished {
+        Ok(Finished { ran, untouched: Some(sealed) }) => {
+            to_worker.send(&Report { ended: Ok(ran), untouched: Some(&sealed.survey) }, &sealed.descriptors())
+        }
+        finished => {
+            to_worker.send(&Report::<Survey> { ended: answer(finished.map(|it| it.ran)), untouched: None }, &[])
+        }
+    }
+}
+
+/// Call it in a furnished room, once settled.
+pub fn run(prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3], room: &Room) -> Result<(End, Traces)> {
     if spec.terminal {
         sys::take_terminal(streams[0].as_fd()).context("take the terminal")?;
     }
     let end =
         process::launch(spec, streams).and_then(|launched| launched.map_or_else(|code| Ok(End::Code(code)), wait_for));
-    conclude(prepared, end, writes)
+    conclude(prepared, end, room)
 }
 
 /// Takes on the state that the command inherits, with only these capabilities.
@@ -40,16 +86,15 @@ pub fn settle(prepared: &Prepared, capabilities: &[u8]) -> Result<()> {
     Ok(prctl::set_dumpable(false)?)
 }
 
-pub fn conclude(prepared: &Prepared, end: Result<End>, writes: Option<OwnedFd>) -> Result<(End, Traces)> {
+pub fn conclude(prepared: &Prepared, end: Result<End>, room: &Room) -> Result<(End, Traces)> {
     let leftovers = end_the_rest()?;
-    Ok((end?, Traces { leftovers, ..traces_in_files(prepared, writes)? }))
+    Ok((end?, Traces { leftovers, ..traces_in_files(prepared, room)? }))
 }
 
-pub fn traces_in_files(prepared: &Prepared, writes: Option<OwnedFd>) -> Result<Traces> {
+pub fn traces_in_files(prepared: &Prepared, room: &Room) -> Result<Traces> {
     let space = nix::sys::statvfs::statvfs("/")?;
     let scratch_full = space.blocks_available() == 0 || space.files_available() == 0;
-    let written = writes.map_or(Ok(Vec::new()), |layer| written_paths(&layer, prepared.layout))?;
-    Ok(Traces { written, scratch_full, ..Traces::default() })
+    Ok(Traces { written: written::paths(room, prepared.layout), scratch_full, ..Traces::default() })
 }
 
 /// Every process in the namespace but this one.
@@ -93,36 +138,4 @@ fn end_the_rest() -> Result<Vec<String>> {
             Err(error) => bail!("wait for leftover processes: {error}"),
         }
     }
-}
-
-fn written_paths(layer: &OwnedFd, layout: &Layout) -> Result<Vec<String>> {
-    if nix::unistd::fchdir(layer).is_err() {
-        // The command changed the mode of the tree itself.
-        return Ok(vec![".".into()]);
-    }
-    let mut written = Vec::new();
-    for entry in WalkDir::new(".").min_depth(1) {
-        // A folder that can't be read was written to, like any other here.
-        let path = match &entry {
-            Ok(entry) if entry.file_type().is_dir() && has_entries(entry.path()) => continue,
-            Ok(entry) => entry.path(),
-            Err(error) => error.path().unwrap_or(Path::new(".")),
-        };
-        let path = path.strip_prefix(".").unwrap_or(path);
-        let is_mount_point = layout.mounts.iter().any(|mount| mount.at == Path::new(paths::TREE).join(path));
-        // Even `git status` rewrites the index.
-        if !is_mount_point && path != Path::new(".git/index") && path != Path::new(".git") {
-            written.push(path.to_string_lossy().into_owned());
-        }
-        if written.len() == MOST_NAMED {
-            break;
-        }
-    }
-    written.sort();
-    written.dedup();
-    Ok(written)
-}
-
-fn has_entries(folder: &Path) -> bool {
-    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
 }

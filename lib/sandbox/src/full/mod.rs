@@ -1,8 +1,8 @@
 //! The `full` level, from namespaces.
 //!
 //! The worker owns user, network, UTS, pid and mount namespaces, and a template of the root folder.
-//! Each command gets its own mount, pid and IPC namespaces, in which a small init furnishes a fresh
-//! root from that template.
+//! Each command gets a small init in new pid and IPC namespaces, and a room: a mount namespace with a
+//! root that is furnished from that template.
 
 mod carried;
 mod etc;
@@ -13,10 +13,13 @@ mod network;
 mod programs;
 mod room;
 mod running;
+mod sealed;
 mod server;
+mod survey;
 mod template;
 mod users;
 mod vacant;
+mod written;
 
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
@@ -36,7 +39,7 @@ use crate::protocol::{Change, Door, Order, answer};
 use crate::worker::announce;
 use crate::{Layout, Network, paths, process, sys};
 use programs::Bins;
-use running::{Running, Servers};
+use running::{Running, Standby};
 use users::Users;
 
 /// What each command has to itself.
@@ -48,21 +51,19 @@ struct Prepared<'a> {
     users: Users,
     template: template::Template,
     bins: Bins<'a>,
-    /// For the next command, if that is an ordinary test and the programs stay as they are.
-    spare: Option<vacant::Vacant>,
-    ran_a_test: bool,
 }
 
 pub fn serve(layout: &Layout, main: &Channel, side: &Channel) -> Result<()> {
     let users = users::enter_namespace(main)?;
     let (mut prepared, _doors) = announce(main, prepare(layout, users))?;
-    let (mut running, mut servers) = (None::<Running>, Servers::default());
+    let mut running = None::<Running>;
+    let mut standby = Standby::default();
     loop {
         let mut watched = vec![main.as_fd(), side.as_fd()];
         watched.extend(running.as_ref().map(|running| running.report.as_fd()));
         let ready = readable(&watched, PollTimeout::NONE)?;
         if let Some(finished) = running.take_if(|_| ready.get(2) == Some(&true)) {
-            main.send(&finished.ending(&mut servers)?, &[])?;
+            main.send(&finished.ending(&mut standby)?, &[])?;
         }
         // When the runner hangs up, this process exits, and the kernel ends its whole pid namespace.
         if ready[1] {
@@ -75,13 +76,14 @@ pub fn serve(layout: &Layout, main: &Channel, side: &Channel) -> Result<()> {
             match (main.try_receive()?, &mut running) {
                 (None, _) => return Ok(()),
                 (Some((Order::Run(spec), streams)), _) => {
-                    match Running::start(&mut prepared, &mut servers, spec, streams) {
+                    match Running::start(&mut prepared, &mut standby, spec, streams) {
                         Ok(Some(started)) => running = Some(started),
                         not_started => main.send(&answer(not_started.map(|_| server::absent())), &[])?,
                     }
                 }
                 (Some((Order::Quit, _)), Some(running)) => running.quit()?,
-                (Some((Order::Kill, _)), Some(running)) => running.kill(&mut servers)?,
+                (Some((Order::Kill, _)), Some(running)) => running.kill(&mut standby)?,
+                (Some((Order::Rest, _)), _) => standby.give_up_rooms(),
                 // The command ended while the order was on its way.
                 (Some(_), None) => {}
             }
@@ -110,7 +112,7 @@ fn prepare(layout: &Layout, users: Users) -> Result<(Prepared<'_>, Vec<(Door, Ow
     doors.push((Door::Calls, calls.into()));
     let mut bins = Bins::new(layout, template.system_bins.clone());
     bins.arrange(&crate::Programs::new())?;
-    Ok((Prepared { layout, users, template, bins, spare: None, ran_a_test: false }, doors))
+    Ok((Prepared { layout, users, template, bins }, doors))
 }
 
 /// Carries on as pid 1 of a new namespace, so that no command can outlive the worker however it dies.

@@ -12,6 +12,10 @@ use nix::sys::stat::Mode;
 use crate::{files, sys};
 
 const NONE: Option<&str> = None;
+/// In an overlay's layer, the folder that takes its writes.
+pub const UPPER: &str = "upper";
+/// In an overlay's layer, the folder that only the kernel uses.
+pub const OVERLAYS_OWN: &str = ".overlay-work";
 
 /// After this, no mount here shows on the host.
 pub fn make_private() -> Result<()> {
@@ -67,9 +71,9 @@ pub fn fresh(kind: &str, target: &Path, flags: MsFlags, options: &str) -> Result
         .with_context(|| format!("mount {kind} at {}", target.display()))
 }
 
-/// Shows `lower`, topmost first, with writes going to `layer/upper`. No path may hold `,` or `:`.
+/// Shows `lower`, topmost first, with writes going to [`UPPER`] in `layer`. No path may hold `,` or `:`.
 pub fn overlay(lower: &[&Path], layer: &Path, target: &Path) -> Result<()> {
-    let (upper, work) = (layer.join("upper"), layer.join("work"));
+    let (upper, work) = (layer.join(UPPER), layer.join(OVERLAYS_OWN));
     fs::create_dir_all(&upper).and_then(|()| fs::create_dir(&work)).context("make an overlay's folders")?;
     let lower: Vec<_> = lower.iter().map(|folder| folder.to_string_lossy()).collect();
     let (lower, upper, work) = (lower.join(":"), upper.display(), work.display());

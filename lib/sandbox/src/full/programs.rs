@@ -30,14 +30,21 @@ impl<'a> Bins<'a> {
         Self { layout, system, arranged: None, mounted: Vec::new() }
     }
 
-    /// Says whether anything had to change.
-    pub fn arrange(&mut self, extra: &Programs) -> Result<bool> {
-        let differs = |(name, program): &(&String, &Program)| self.layout.programs.get(*name) != Some(program);
-        let extra: Programs =
-            extra.iter().filter(differs).map(|(name, program)| (name.clone(), program.clone())).collect();
-        if self.arranged.as_ref() == Some(&extra) {
-            return Ok(false);
+    pub fn are_arranged_for(&self, wanted: &Programs) -> bool {
+        self.arranged.as_ref() == Some(&self.beyond_the_layouts(wanted))
+    }
+
+    fn beyond_the_layouts(&self, wanted: &Programs) -> Programs {
+        let mut extra = wanted.clone();
+        extra.retain(|name, program| self.layout.programs.get(name) != Some(program));
+        extra
+    }
+
+    pub fn arrange(&mut self, wanted: &Programs) -> Result<()> {
+        if self.are_arranged_for(wanted) {
+            return Ok(());
         }
+        let extra = self.beyond_the_layouts(wanted);
         self.clear()?;
         let mut programs = self.layout.programs.clone();
         programs.extend(extra.clone());
@@ -56,7 +63,7 @@ impl<'a> Bins<'a> {
             }
         }
         self.arranged = Some(extra);
-        Ok(true)
+        Ok(())
     }
 
     /// The running command sees this at once, because it shares these file systems.
@@ -140,7 +147,7 @@ impl<'a> Bins<'a> {
 }
 
 fn overlay(host: &Path, layer: &Path, place: &Path, changes: &Programs) -> Result<()> {
-    let upper = layer.join("upper");
+    let upper = layer.join(mounts::UPPER);
     fs::create_dir_all(&upper)?;
     for (name, program) in changes {
         match program {

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nix::mount::{MsFlags, mount};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, SFlag, mknod};
 
 use super::template::{self, DEVICES, ROOM, VIEW};
@@ -19,10 +19,11 @@ use crate::{Access, Role, TreeMode, files};
 
 /// Tests use it as a place that is closed to them. Toolchains may be mounted below it.
 pub const ROOTS_HOME: &str = "/root";
+pub const PTYS: &str = "/dev/pts";
 const FOLDERS: [(&str, u32); 14] = [
     (ROOTS_HOME, 0o755),
     ("/dev", 0o755),
-    ("/dev/pts", 0o755),
+    (PTYS, 0o755),
     ("/dev/shm", 0o1777),
     ("/proc", 0o755),
     ("/home", 0o755),
@@ -48,20 +49,38 @@ const LINKS: [(&str, &str); 6] = [
 ];
 /// What the machine's real root could change or read through `/proc` with no capability at all.
 const ROOTS_OWN: [&str; 6] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi"];
+/// In the scratch space, the layer on the tree.
+const TREE_LAYER: &str = "tree";
 
-/// Furnishes the root and enters it. Returns the layer that takes the writes to the tree, if there is one.
-pub fn enter(prepared: &Prepared, role: Role, tree: TreeMode) -> Result<Option<OwnedFd>> {
+pub struct Room {
+    /// The tmpfs that takes every write, seen without the mounts on it.
+    pub scratch: OwnedFd,
+    /// The tree is an overlay.
+    pub is_layered: bool,
+}
+
+impl Room {
+    /// Makes the folder that takes the writes to the tree the current one.
+    pub fn go_to_layer(&self) -> Result<()> {
+        nix::unistd::fchdir(&self.scratch)?;
+        Ok(std::env::set_current_dir(Path::new(TREE_LAYER).join(mounts::UPPER))?)
+    }
+}
+
+/// Furnishes a new room and enters it.
+pub fn enter(prepared: &Prepared, role: Role, tree: TreeMode) -> Result<Room> {
     let room = Path::new(ROOM);
     let root = room.join("root");
     // Toolchains keep large files in the temp folder, so builds get the kernel's default: half of memory.
     let size = if role == Role::Test { prepared.layout.limits.scratch.to_string() } else { "50%".into() };
     mounts::fresh("tmpfs", room, MsFlags::MS_NODEV, &format!("mode=755,size={size},nr_inodes=1m"))?;
+    let scratch = fs::File::open(room)?.into();
     fs::create_dir(&root)?;
     mounts::bind(&root, &root)?;
 
     add_folders(&root, prepared)?;
     add_kernel(&root, prepared, role)?;
-    let writes = add_tree(&root, tree)?;
+    let is_layered = add_tree(&root, tree)?;
     add_mounts(&root, prepared, role)?;
     LOCKED
         .iter()
@@ -71,7 +90,13 @@ pub fn enter(prepared: &Prepared, role: Role, tree: TreeMode) -> Result<Option<O
     std::env::set_current_dir(&root)?;
     mount(Some("."), "/", None::<&str>, MsFlags::MS_MOVE, None::<&str>).context("move the new root into place")?;
     nix::unistd::chroot(".").context("enter the new root")?;
-    Ok(writes)
+    Ok(Room { scratch, is_layered })
+}
+
+/// In a room that a test has had before, swaps that test's `/proc` for this init's.
+pub fn renew_proc(prepared: &Prepared) -> Result<()> {
+    umount2("/proc", MntFlags::MNT_DETACH).context("unmount the last test's /proc")?;
+    add_proc(Path::new("/proc"), prepared, Role::Test)
 }
 
 fn add_folders(root: &Path, prepared: &Prepared) -> Result<()> {
@@ -98,9 +123,12 @@ fn add_kernel(root: &Path, prepared: &Prepared, role: Role) -> Result<()> {
         mknod(&under(root, device), SFlag::S_IFREG, Mode::empty(), 0)?;
         mounts::bind(Path::new(device), &under(root, device))?;
     }
-    mounts::fresh("devpts", &root.join("dev/pts"), MsFlags::MS_NOEXEC, "newinstance,ptmxmode=666,mode=620")?;
-    let proc = root.join("proc");
-    mounts::proc(&proc)?;
+    mounts::fresh("devpts", &under(root, PTYS), MsFlags::MS_NOEXEC, "newinstance,ptmxmode=666,mode=620")?;
+    add_proc(&root.join("proc"), prepared, role)
+}
+
+fn add_proc(proc: &Path, prepared: &Prepared, role: Role) -> Result<()> {
+    mounts::proc(proc)?;
     if prepared.users.real_root || (prepared.users.stand_in && role == Role::Toolchain) {
         let mut parts = ROOTS_OWN.iter().map(|name| proc.join(name)).filter(|part| part.exists());
         parts.try_for_each(|part| mounts::show_read_only(&part, &part))?;
@@ -108,15 +136,14 @@ fn add_kernel(root: &Path, prepared: &Prepared, role: Role) -> Result<()> {
     Ok(())
 }
 
-fn add_tree(root: &Path, mode: TreeMode) -> Result<Option<OwnedFd>> {
-    let (source, place, layer) = (Path::new(template::TREE), under(root, paths::TREE), Path::new(ROOM).join("tree"));
+/// Says whether it became an overlay.
+fn add_tree(root: &Path, mode: TreeMode) -> Result<bool> {
+    let (source, place) = (Path::new(template::TREE), under(root, paths::TREE));
     match mode {
-        TreeMode::Direct => mounts::bind(source, &place).map(|()| None),
-        TreeMode::Layered if mounts::overlay(&[source], &layer, &place).is_ok() => {
-            Ok(Some(fs::File::open(layer.join("upper"))?.into()))
-        }
+        TreeMode::Direct => mounts::bind(source, &place).map(|()| false),
+        TreeMode::Layered if mounts::overlay(&[source], &Path::new(ROOM).join(TREE_LAYER), &place).is_ok() => Ok(true),
         // Overlays stack only two deep, so a nested gate may be refused one.
-        TreeMode::Layered | TreeMode::Copied => files::copy_tree(source, &place).map(|()| None),
+        TreeMode::Layered | TreeMode::Copied => files::copy_tree(source, &place).map(|()| false),
     }
 }
 

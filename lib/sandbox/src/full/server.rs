@@ -22,18 +22,51 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use super::carried::{Carried, Survey};
+use super::carried::{self, Carried};
+use super::init::Finished;
 use super::{NAMESPACES, Prepared, init, room};
 use crate::channel::{Channel, readable};
-use crate::protocol::{Answer, Ended, answer};
+use crate::protocol::{Answer, answer};
 use crate::{End, Spec, Traces, process, sys};
 
 /// CAP_SYS_CHROOT and CAP_SYS_ADMIN.
 const TO_JOIN_A_SANDBOX: [u8; 2] = [18, 21];
 /// How many milliseconds a fork may take before the server counts as hung.
 const PATIENCE: u16 = 30_000;
+/// Each holds its memory, and two of the processes that the limit allows.
+const MOST_SERVERS: usize = 4;
+
+/// The one that was used longest ago comes first.
+#[derive(Default)]
+pub struct Servers(Vec<Server>);
+
+impl Servers {
+    /// Earlier inits have reported, and take their mounts apart while the next command runs.
+    pub fn reap(&mut self) {
+        while let Some(pid) = waitpid(None, Some(WaitPidFlag::WNOHANG)).ok().as_ref().and_then(WaitStatus::pid) {
+            self.0.retain(|server| server.init != pid);
+        }
+    }
+
+    /// Makes it the last.
+    pub fn pick(&mut self, number: u64, spec: &Spec) -> Option<&Server> {
+        let index = self.0.iter().rposition(|server| server.stands_for(number, spec))?;
+        self.0[index..].rotate_left(1);
+        self.0.last()
+    }
+
+    pub fn add(&mut self, server: Server) -> Result<()> {
+        self.0.push(server);
+        if self.0.len() > MOST_SERVERS { self.0.remove(0).end() } else { Ok(()) }
+    }
+
+    pub fn end_last(&mut self) -> Result<()> {
+        self.0.pop().map_or(Ok(()), Server::end)
+    }
+}
 
 /// The worker's hold on a server.
 pub struct Server {
@@ -59,14 +92,14 @@ impl Server {
         kill(self.init, Signal::SIGKILL).context("end a server")
     }
 
-    /// Starts the init of a copy, which reports to `to_worker` as any other. None if the server has gone.
+    /// Starts the init of a copy, and returns it with the line that it reports on. None if the server has gone.
     pub fn start_copy(
         &self,
         prepared: &Prepared,
         spec: &Spec,
         streams: [OwnedFd; 3],
-        (report, to_worker): (&Channel, Channel),
-    ) -> Result<Option<Pid>> {
+    ) -> Result<Option<(Pid, Channel)>> {
+        let (report, to_worker) = Channel::pair()?;
         let own = File::open("/proc/self/ns/pid")?;
         // A process can fork only into a pid namespace below its own, so a go-between makes one there.
         setns(&self.pids, CloneFlags::CLONE_NEWPID).context("enter a server's pid namespace")?;
@@ -79,17 +112,17 @@ impl Server {
             let pid = || anyhow::Ok(fs::read_link("/proc/self")?.to_string_lossy().parse::<i32>()?);
             let sent = to_worker
                 .send(&answer(pid()), &[])
-                .and_then(|()| to_worker.send(&answer(self.run_copy(prepared, spec, streams)), &[]));
+                .and_then(|()| init::report(&to_worker, self.run_copy(prepared, spec, streams).map(Finished::from)));
             sys::exit_now(i32::from(sent.is_err()));
         }
         setns(own, CloneFlags::CLONE_NEWPID).context("leave a server's pid namespace")?;
         drop(to_worker);
-        let pid = report.try_receive::<Answer<i32>>()?.map(|(pid, _)| pid.map(Pid::from_raw));
-        pid.transpose().map_err(anyhow::Error::msg)
+        let Some((pid, _)) = report.try_receive::<Answer<i32>>()? else { return Ok(None) };
+        Ok(Some((Pid::from_raw(pid.map_err(anyhow::Error::msg)?), report)))
     }
 
     fn run_copy(&self, prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3]) -> Result<(End, Traces)> {
-        let writes = room::enter(prepared, spec.role, spec.tree)?;
+        let room = room::enter(prepared, spec.role, spec.tree)?;
         self.carried.repeat()?;
         let [pids, mounts, ipc] = ["pid", "mnt", "ipc"].map(|kind| File::open(format!("/proc/self/ns/{kind}")));
         let namespaces = [pids?, mounts?, ipc?];
@@ -99,7 +132,7 @@ impl Server {
         let words: Vec<u8> = spec.argv.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
         line.write_all(&words).context("give a forked command its arguments")?;
         drop(line);
-        init::conclude(prepared, init::wait_for(copy), writes)
+        init::conclude(prepared, init::wait_for(copy), &room)
     }
 
     fn fork(&self, namespaces: &[File; 3], streams: [OwnedFd; 3]) -> Result<(Pid, UnixStream)> {
@@ -148,20 +181,20 @@ pub fn run(
     socket: &Channel,
     to_worker: &Channel,
 ) -> Result<(End, Traces)> {
-    let writes = room::enter(prepared, spec.role, spec.tree)?;
+    let room = room::enter(prepared, spec.role, spec.tree)?;
     init::settle(prepared, &TO_JOIN_A_SANDBOX)?;
-    let Ok(before) = Survey::take() else { return Ok(absent()) };
+    let Ok(before) = carried::survey() else { return Ok(absent()) };
     let launched = process::launch(spec, streams)?;
     sys::drop_capabilities().context("drop capabilities")?;
     let mut socket = UnixStream::from(socket.as_fd().try_clone_to_owned()?);
     let (Ok(server), Ok(())) = (launched, socket.read_exact(&mut [0])) else { return Ok(absent()) };
     // A process that the server started would be in none of its copies' sandboxes.
     let is_alone = init::processes()?.all(|pid| pid == server);
-    let carried = Carried::since(&before, writes.as_ref(), prepared.layout);
+    let carried = Carried::since(&before, &room, prepared.layout);
     let (true, Ok(carried)) = (is_alone, carried) else { return Ok(absent()) };
-    let traces = init::traces_in_files(prepared, writes)?;
+    let traces = init::traces_in_files(prepared, &room)?;
     let pids = File::open("/proc/self/ns/pid")?;
-    to_worker.send(&Ended::Ok((End::Code(0), traces)), &[])?;
+    init::report(to_worker, Ok(Finished::from((End::Code(0), traces))))?;
     to_worker.send(&carried, &[pids.as_fd()])?;
     // Its end would take a running copy with it, so only the worker ends it.
     loop {

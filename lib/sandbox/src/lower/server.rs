@@ -80,6 +80,8 @@ impl<'a> Server<'a> {
                     (Some((Order::Run(spec), streams)), _) => main.send(&answer(self.start(spec, streams)), &[])?,
                     (Some((Order::Quit, _)), Some(running)) => running.keeper.quit()?,
                     (Some((Order::Kill, _)), Some(running)) => running.keeper.kill()?,
+                    // Nothing here is mounted, so nothing goes stale.
+                    (Some((Order::Rest, _)), _) => {}
                     // The command ended while the order was on its way.
                     (Some(_), None) => {}
                 }
