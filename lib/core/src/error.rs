@@ -21,3 +21,8 @@ impl std::error::Error for Interrupted {}
 pub fn usage(message: impl Into<String>) -> anyhow::Error {
     ConfigError(message.into()).into()
 }
+
+/// Any other error is one suite's trouble, and the rest of the run goes on.
+pub fn ends_the_run(error: &anyhow::Error) -> bool {
+    error.is::<gate_config::ConfigError>() || error.is::<Interrupted>()
+}

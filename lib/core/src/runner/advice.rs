@@ -7,7 +7,7 @@ use gate_report::{NoteKind, Status, TestResult};
 
 use super::judge::excuses;
 use super::pool::Done;
-use super::prepare::Unit;
+use super::unit::Unit;
 
 /// Below this, a process's start-up is what any program costs.
 const SLOW_START: f64 = 0.02;
@@ -37,7 +37,7 @@ pub fn slow_start(units: &[Unit], done: &[Done]) -> Option<String> {
     let mut packages: BTreeMap<_, Vec<&TestResult>> = BTreeMap::new();
     for (unit, done) in units.iter().zip(done).filter(|(unit, _)| unit.cases.len() == 1) {
         let ran = done.entries.iter().filter(|entry| entry.outcome.is_some());
-        packages.entry((unit.suite, unit.cases[0].target)).or_default().extend(ran);
+        packages.entry((unit.suite, unit.target())).or_default().extend(ran);
     }
     let costs = packages.values().filter(|tests| tests.len() >= FEWEST_TESTS).filter_map(|tests| {
         let quickest = tests.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds))?;

@@ -7,8 +7,8 @@ use nix::sys::signal::Signal;
 
 use super::hints;
 use super::judge::{Facts, judge, sort_out};
-use super::prepare::Unit;
 use super::rules::Rulebook;
+use super::unit::Unit;
 use crate::suites::{Case, Found, Ran, Said};
 use crate::world::{Desk, Setting, Trial, World};
 
@@ -26,8 +26,8 @@ pub struct Bench<'a> {
 impl Bench<'_> {
     pub fn attempt(&self, unit: &Unit, desk: &mut Desk) -> Result<Vec<TestResult>> {
         let cases: Vec<_> = unit.cases.iter().collect();
-        let ids: Vec<_> = cases.iter().map(|case| case.id.as_str()).collect();
-        let (suite, mut setting) = (&self.suites[unit.suite].suite, self.rulebook.setting(&ids, &cases[0].folder));
+        let suite = &self.suites[unit.suite].suite;
+        let mut setting = self.rulebook.setting(&unit.ids(), &cases[0].folder);
         let mut ran = suite.run(&cases, desk, &setting)?;
         let mut notes = Vec::new();
         if ran.said.iter().any(failed_on_a_mount) {

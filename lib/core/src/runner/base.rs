@@ -36,7 +36,7 @@ pub fn compare(
         .collect();
     let Some(stage) = open.first().map(|index| report.tests[*index].stage.clone()) else { return Ok(()) };
     let short = &base[..base.len().min(10)];
-    (workspace.context.observer)(Event::Triaging(&format!("failures at {short}")));
+    workspace.tell(Event::Triaging(&format!("failures at {short}")));
 
     let statuses = |version: Version, purpose: &str, ids: Vec<String>| -> Result<HashMap<String, Status>> {
         let context = crate::world::Context { observer: &|_| {}, ..workspace.context };

@@ -5,7 +5,7 @@
 use gate_report::TestResult;
 
 use super::attempt::Bench;
-use super::prepare::Unit;
+use super::unit::Unit;
 use crate::suites::Case;
 use crate::{Event, Interrupted};
 
@@ -45,7 +45,7 @@ impl Framing<'_> {
         match self.bench.attempt(&Unit { suite, cases: vec![step] }, &mut world.desk()) {
             Ok(entries) => {
                 let red = entries.into_iter().find(|entry| entry.status.is_red())?;
-                (world.workspace.context.observer)(Event::Finished(&red));
+                world.workspace.tell(Event::Finished(&red));
                 let why = format!("{} was red", red.name);
                 self.entries.push(red);
                 Some(why)

@@ -8,7 +8,7 @@ use gate_config::Level;
 use gate_report::{Leak, LeakKind, Note, NoteKind, Status, TestResult};
 
 use super::attempt::Bench;
-use super::prepare::Unit;
+use super::unit::Unit;
 use crate::Event;
 
 /// How Go, C, Python, Node and Rust word each, in lower case.
@@ -26,7 +26,7 @@ pub fn settle(bench: &Bench, unit: &Unit, entries: &mut [TestResult], is_live: b
     }
     // A live test would spend again.
     if !is_live && let Some(clashed) = entries.iter().find(|entry| entry.status.is_red() && may_have_clashed(entry)) {
-        (bench.world.workspace.context.observer)(Event::Triaging(&clashed.id));
+        bench.world.workspace.tell(Event::Triaging(&clashed.id));
         for (entry, mut again) in entries.iter_mut().zip(bench.attempt(unit, &mut bench.world.desk())?) {
             // It can't take back a neighbour's own failure, or any other leak.
             if entry.status.is_red() && !may_have_clashed(entry) {

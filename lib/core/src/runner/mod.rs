@@ -3,6 +3,8 @@
 mod advice;
 mod attempt;
 mod base;
+mod builds;
+mod execute;
 mod frame;
 mod hints;
 mod judge;
@@ -17,6 +19,7 @@ mod shard;
 mod single;
 mod stages;
 mod triage;
+mod unit;
 mod verdict;
 
 use std::collections::HashMap;

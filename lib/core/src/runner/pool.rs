@@ -1,74 +1,136 @@
-//! Runs a stage's units on several workers, slowest first.
+//! Runs a stage's units on several workers, slowest first, while one of those builds what is still stale.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use anyhow::Result;
 use gate_report::{Status, TestResult};
 
 use super::attempt::Bench;
-use super::prepare::Unit;
+use super::builds::{Builds, Built};
+use super::unit::Unit;
 use crate::common::result_of;
+use crate::world::Desk;
 use crate::{Event, Interrupted};
 
 /// Once this much output is held, a green test keeps only the start of its own, and a red one its two ends.
 const OUTPUT_BUDGET: usize = 16 << 20;
-const KEPT_PAST_THE_BUDGET: [usize; 2] = [256, 8 << 10];
+const KEPT_OF_GREEN: usize = 256;
+const KEPT_OF_RED: usize = 8 << 10;
 
-/// One unit's entries, or why the gate could not run it.
+/// One unit's entries, or why the gate could not run it. One whose target did not build has neither.
+#[derive(Default)]
 pub struct Done {
     pub entries: Vec<TestResult>,
     pub error: Option<String>,
 }
 
-/// The results come back in the order of `units`.
-pub fn run_all(bench: &Bench, units: &[Unit], jobs: usize, last_times: &HashMap<String, f64>) -> Vec<Done> {
-    let time = |index: &usize| units[*index].cases.iter().filter_map(|case| last_times.get(&case.id)).sum::<f64>();
-    let (serial, mut parallel): (Vec<_>, Vec<_>) =
-        (0..units.len()).partition(|index| units[*index].cases.iter().any(|case| case.serial));
-    parallel.sort_by_cached_key(|index| std::cmp::Reverse((time(index) * 1e3) as u64));
-    let held = AtomicUsize::new(0);
-    let mut done = run_some(bench, units, &parallel, jobs, &held);
-    done.extend(run_some(bench, units, &serial, 1, &held));
-    done.sort_unstable_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, done)| done).collect()
+#[derive(Clone, Copy)]
+enum Job {
+    Build,
+    /// A unit, by its place.
+    Run(usize),
 }
 
-fn run_some(bench: &Bench, units: &[Unit], order: &[usize], jobs: usize, held: &AtomicUsize) -> Vec<(usize, Done)> {
-    let (context, next) = (bench.world.workspace.context, AtomicUsize::new(0));
-    let work = || {
-        let (mut desk, mut done) = (bench.world.desk(), Vec::new());
-        while let Some(index) = order.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let unit = &units[*index];
-            let attempted =
-                if context.cancel.is_set() { Err(Interrupted.into()) } else { bench.attempt(unit, &mut desk) };
-            let (mut entries, error) = match attempted {
-                Ok(entries) => {
-                    let unjudged = entries.iter().find(|entry| entry.status == Status::NotRun);
-                    let error = unjudged.map(|entry| {
-                        format!("{} was not run: {}", entry.id, entry.reason.as_deref().unwrap_or_default())
-                    });
-                    (entries, error)
-                }
-                Err(error) if error.is::<Interrupted>() => (bench.not_run(unit, "the run was interrupted"), None),
-                Err(error) => {
-                    (bench.not_run(unit, &format!("{error:#}")), Some(format!("{}: {error:#}", unit.cases[0].id)))
-                }
-            };
-            for entry in &mut entries {
-                (context.observer)(Event::Finished(entry));
-                if held.fetch_add(entry.output.len(), Ordering::Relaxed) > OUTPUT_BUDGET {
-                    shorten(&mut entry.output, KEPT_PAST_THE_BUDGET[usize::from(entry.status.is_red())]);
+struct Pool<'a> {
+    bench: &'a Bench<'a>,
+    units: &'a [Unit],
+    deferred: &'a Builds,
+    built: OnceLock<Result<Built>>,
+    output_held: AtomicUsize,
+}
+
+/// The units' results come back in their order.
+pub fn run_all(
+    bench: &Bench,
+    units: &[Unit],
+    deferred: &Builds,
+    workers: usize,
+    last_times: &HashMap<String, f64>,
+) -> (Vec<Done>, Result<Built>) {
+    let (serial, mut parallel): (Vec<_>, Vec<_>) =
+        (0..units.len()).partition(|index| units[*index].cases.iter().any(|case| case.serial));
+    parallel.sort_by_cached_key(|index| {
+        let unit = &units[*index];
+        let seconds: f64 = unit.cases.iter().filter_map(|case| last_times.get(&case.id)).sum();
+        (deferred.include(unit), Reverse((seconds * 1e3) as u64))
+    });
+    let mut jobs = if deferred.is_empty() { Vec::new() } else { vec![Job::Build] };
+    jobs.extend(parallel.into_iter().map(Job::Run));
+
+    let pool = Pool { bench, units, deferred, built: OnceLock::new(), output_held: AtomicUsize::new(0) };
+    let mut done = pool.share_out(&jobs, workers);
+    done.extend(pool.share_out(&serial.into_iter().map(Job::Run).collect::<Vec<_>>(), 1));
+    done.sort_unstable_by_key(|(index, _)| *index);
+    let built = pool.built.into_inner().unwrap_or_else(|| Ok(Built::default()));
+    (done.into_iter().map(|(_, done)| done).collect(), built)
+}
+
+impl Pool<'_> {
+    fn share_out(&self, jobs: &[Job], workers: usize) -> Vec<(usize, Done)> {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut desk = self.bench.world.desk();
+            let mut done = Vec::new();
+            while let Some(job) = jobs.get(next.fetch_add(1, Ordering::Relaxed)) {
+                match *job {
+                    Job::Build => drop(self.build(&mut desk)),
+                    Job::Run(index) => done.push((index, self.run(&self.units[index], &mut desk))),
                 }
             }
-            done.push((*index, Done { entries, error }));
+            done
+        };
+        thread::scope(|scope| {
+            let threads: Vec<_> = (0..workers.max(1).min(jobs.len())).map(|_| scope.spawn(work)).collect();
+            threads.into_iter().flat_map(result_of).collect()
+        })
+    }
+
+    /// The first to ask builds, and the rest wait for it.
+    fn build(&self, desk: &mut Desk) -> Option<&Built> {
+        self.built.get_or_init(|| self.deferred.run(self.bench.suites, desk)).as_ref().ok()
+    }
+
+    fn run(&self, unit: &Unit, desk: &mut Desk) -> Done {
+        let mut done = match self.deferred.include(unit).then(|| self.build(desk)) {
+            Some(Some(built)) if built.lacks(unit) => Done::default(),
+            Some(None) => self.interrupted(unit),
+            Some(Some(_)) | None => self.attempt(unit, desk),
+        };
+        for entry in &mut done.entries {
+            self.bench.world.workspace.tell(Event::Finished(entry));
+            if self.output_held.fetch_add(entry.output.len(), Ordering::Relaxed) > OUTPUT_BUDGET {
+                shorten(&mut entry.output, if entry.status.is_red() { KEPT_OF_RED } else { KEPT_OF_GREEN });
+            }
         }
         done
-    };
-    thread::scope(|scope| {
-        let workers: Vec<_> = (0..jobs.max(1).min(order.len())).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().flat_map(|worker| result_of(worker)).collect()
-    })
+    }
+
+    fn attempt(&self, unit: &Unit, desk: &mut Desk) -> Done {
+        if self.bench.world.workspace.context.cancel.is_set() {
+            return self.interrupted(unit);
+        }
+        match self.bench.attempt(unit, desk) {
+            Ok(entries) => {
+                let unjudged = entries.iter().find(|entry| entry.status == Status::NotRun);
+                let error = unjudged
+                    .map(|entry| format!("{} was not run: {}", entry.id, entry.reason.as_deref().unwrap_or_default()));
+                Done { entries, error }
+            }
+            Err(error) if error.is::<Interrupted>() => self.interrupted(unit),
+            Err(error) => Done {
+                entries: self.bench.not_run(unit, &format!("{error:#}")),
+                error: Some(format!("{}: {error:#}", unit.cases[0].id)),
+            },
+        }
+    }
+
+    fn interrupted(&self, unit: &Unit) -> Done {
+        Done { entries: self.bench.not_run(unit, "the run was interrupted"), error: None }
+    }
 }
 
 fn shorten(output: &mut String, each_end: usize) {

@@ -3,28 +3,25 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use gate_config::{ConfigError, Scope};
-use gate_report::{LeftOut, Status, TestResult, Triage};
+use gate_config::Scope;
+use gate_report::{LeftOut, TestResult};
 
+use super::Options;
+use super::builds::{self, Builds};
 use super::rules::Rulebook;
 use super::selection::Selection;
 use super::shard::Splitter;
-use super::{Options, hints};
-use crate::Interrupted;
+use super::unit::Unit;
 use crate::cache::digest;
-use crate::suites::{Broken, Case, Found};
-use crate::world::{Desk, World};
-
-/// The tests that share one sandbox.
-pub struct Unit {
-    /// Its place among the suites.
-    pub suite: usize,
-    pub cases: Vec<Case>,
-}
+use crate::error::ends_the_run;
+use crate::suites::{Case, Found, Listing};
+use crate::world::World;
 
 #[derive(Default)]
 pub struct Prepared {
     pub units: Vec<Unit>,
+    /// What is still to be built, while the units that don't need it run.
+    pub deferred: Builds,
     /// An entry for each thing that did not build or list.
     pub broken: Vec<TestResult>,
     pub left_out: Vec<LeftOut>,
@@ -36,78 +33,76 @@ pub struct Prepared {
     pub split: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Building {
+    /// Only what naming the tests takes.
+    ToList,
+    /// All that the first tests need. The rest is deferred.
+    ToStart,
+    Everything,
+}
+
 pub struct Preparation<'a, 'w> {
     pub world: &'a World<'w>,
     pub options: &'a Options,
     pub stage: &'a str,
-    /// Without it, only what naming the tests takes is built.
-    pub build: bool,
+    pub building: Building,
 }
 
 impl Preparation<'_, '_> {
     pub fn prepare(&self, suites: &mut [Found], rulebook: &mut Rulebook) -> Result<Prepared> {
-        let (mut prepared, mut desk) = (Prepared::default(), self.world.desk());
+        let mut prepared = Prepared::default();
+        let mut builds = Builds::default();
+        let mut desk = self.world.desk();
         let mut splitter = self.options.shard.map(|(_, of)| Splitter::new(of, &self.options.times));
         for (index, found) in suites.iter_mut().enumerate().filter(|(_, found)| found.stage == self.stage) {
-            match self.add(index, found, &mut desk, rulebook, splitter.as_mut(), &mut prepared) {
-                Err(error) if error.is::<ConfigError>() || error.is::<Interrupted>() => return Err(error),
-                added => prepared.errors.extend(added.err().map(|error| format!("{error:#}"))),
+            if let Some(ids) = &self.options.only {
+                found.suite.narrow(ids);
             }
+            let Listing { cases, broken, left_out } = match found.suite.list(&mut desk) {
+                Ok(listing) => listing,
+                Err(error) if ends_the_run(&error) => return Err(error),
+                Err(error) => {
+                    prepared.errors.push(format!("{error:#}"));
+                    continue;
+                }
+            };
+            let groups = group(cases, found.scope, rulebook, &Selection::new(self.options));
+            let mut units = groups.into_iter().map(|cases| Unit { suite: index, cases }).collect();
+            if let Some((splitter, (own, _))) = splitter.as_mut().zip(self.options.shard) {
+                prepared.keep_own_shard(&mut units, splitter, own);
+            }
+            builds.add(index, units.iter().map(Unit::target));
+            units.retain(|unit| is_a_test(unit) && broken.iter().all(|broken| broken.target != Some(unit.target())));
+            prepared.units.append(&mut units);
+            prepared.broken.extend(broken.into_iter().map(|broken| builds::entry(self.world, found, broken)));
+            prepared.left_out.extend(left_out);
+        }
+        prepared.units.iter().try_for_each(|unit| rulebook.learn(&unit.cases[0]))?;
+        if self.building == Building::ToStart {
+            prepared.deferred = builds.defer(&prepared.units, suites, self.world);
+        }
+        if self.building != Building::ToList {
+            let built = builds.run(suites, &mut desk)?;
+            prepared.units.retain(|unit| !built.lacks(unit));
+            prepared.broken.extend(built.broken);
+            prepared.errors.extend(built.errors);
         }
         Ok(prepared)
     }
+}
 
-    fn add(
-        &self,
-        index: usize,
-        found: &mut Found,
-        desk: &mut Desk,
-        rulebook: &mut Rulebook,
-        splitter: Option<&mut Splitter>,
-        prepared: &mut Prepared,
-    ) -> Result<()> {
-        let selection = Selection::new(self.options);
-        self.options.only.iter().for_each(|ids| found.suite.narrow(ids));
-        let mut listing = found.suite.list(desk)?;
-        let mut units = group(listing.cases, found.scope, rulebook, &selection);
-        if let Some((splitter, (own, _))) = splitter.zip(self.options.shard) {
-            let ids: Vec<Vec<_>> =
-                units.iter().map(|cases| cases.iter().map(|case| case.id.as_str()).collect()).collect();
-            prepared.split = digest(&(&prepared.split, &ids));
-            let mut owners = splitter.split(&ids).into_iter();
-            prepared.elsewhere |=
-                units.extract_if(.., |_| owners.next() != Some(own)).filter(|cases| !cases[0].build_only).count() > 0;
-        }
-        if self.build {
-            let targets: BTreeSet<_> = units.iter().map(|cases| cases[0].target).collect();
-            listing.broken.extend(found.suite.build(desk, &targets)?);
-        }
-        units.retain(|cases| {
-            !cases[0].build_only && listing.broken.iter().all(|broken| broken.target != Some(cases[0].target))
-        });
-        units.iter().try_for_each(|cases| rulebook.learn(&cases[0]))?;
-        prepared.units.extend(units.into_iter().map(|cases| Unit { suite: index, cases }));
-        prepared.broken.extend(listing.broken.into_iter().map(|broken| self.entry(found, broken)));
-        prepared.left_out.extend(listing.left_out);
-        Ok(())
+impl Prepared {
+    fn keep_own_shard(&mut self, units: &mut Vec<Unit>, splitter: &mut Splitter, own: u32) {
+        let ids: Vec<_> = units.iter().map(Unit::ids).collect();
+        self.split = digest(&(&self.split, &ids));
+        let mut owners = splitter.split(&ids).into_iter();
+        self.elsewhere |= units.extract_if(.., |_| owners.next() != Some(own)).filter(is_a_test).count() > 0;
     }
+}
 
-    fn entry(&self, found: &Found, broken: Broken) -> TestResult {
-        let hints = hints::find(self.world, &broken.output, &broken.folder);
-        let complaint = broken.output.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
-        let evidence =
-            broken.leaks.first().map(|leak| format!("its build leaked: {}", leak.target)).or(hints.first().cloned());
-        TestResult {
-            reason: Some(complaint.unwrap_or("it did not build, and gave no reason").into()),
-            triage: Some(if evidence.is_some() { Triage::Environment } else { Triage::Consistent }),
-            evidence: evidence.or(Some("a build is not tried again".into())),
-            location: broken.location,
-            leaks: broken.leaks,
-            hints,
-            output: broken.output,
-            ..TestResult::new(&broken.id, &broken.id, &found.name, self.stage, Status::Error)
-        }
-    }
+fn is_a_test(unit: &Unit) -> bool {
+    !unit.cases[0].build_only
 }
 
 /// A group runs whole if any of it is wanted, because its tests depend on each other.

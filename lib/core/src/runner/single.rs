@@ -10,7 +10,7 @@ use gate_report::{Outcome, Report, TestResult, Verdict};
 use gate_sandbox::End;
 
 use super::judge::{Facts, judge, sort_out};
-use super::prepare::Preparation;
+use super::prepare::{Building, Preparation};
 use super::rules::Rulebook;
 use super::{Options, hints, lower};
 use crate::suites::{Discovered, Found, discover};
@@ -106,7 +106,8 @@ fn select(
 ) -> Result<Option<(Command, Setting)>> {
     let mut found = Vec::new();
     for stage in world.workspace.config.stages() {
-        let prepared = Preparation { world, options, stage: &stage.name, build: true }.prepare(suites, rulebook)?;
+        let prepared = Preparation { world, options, stage: &stage.name, building: Building::Everything }
+            .prepare(suites, rulebook)?;
         if let Some(problem) = prepared.errors.first().or(prepared.broken.first().map(|broken| &broken.output)) {
             bail!("{problem}");
         }

@@ -7,15 +7,14 @@ use gate_config::{Stage, did_you_mean};
 use gate_report::{Report, Shard, StageResult, StageStatus, TestResult};
 
 use super::attempt::Bench;
-use super::frame::Framing;
-use super::past::Past;
-use super::prepare::{Preparation, Prepared};
+use super::execute::execute;
+use super::prepare::{Building, Preparation, Prepared};
 use super::rules::Rulebook;
 use super::selection::Selection;
-use super::{Options, advice, base, lower, needs, pool, shard, triage, verdict};
+use super::{Options, advice, base, needs, shard, verdict};
 use crate::suites::{Discovered, Found, discover};
 use crate::world::{Equipment, Workspace, World};
-use crate::{Event, Interrupted, usage};
+use crate::{Interrupted, usage};
 
 /// Builds and runs the selected tests.
 pub fn run(workspace: &Workspace, options: &Options) -> Result<Report> {
@@ -109,8 +108,8 @@ impl Stages<'_> {
     }
 
     /// Builds are hermetic, also for a live stage.
-    fn prepare(&mut self, stage: &Stage, build: bool) -> Result<Prepared> {
-        let prepared = Preparation { world: self.hermetic, options: self.options, stage: &stage.name, build }
+    fn prepare(&mut self, stage: &Stage, building: Building) -> Result<Prepared> {
+        let prepared = Preparation { world: self.hermetic, options: self.options, stage: &stage.name, building }
             .prepare(&mut self.suites, &mut self.rulebook)?;
         // A machine that lists other tests splits them elsewhere, and one that only lists runs none.
         if let Some(shard) = &mut self.report.shard {
@@ -127,7 +126,7 @@ impl Stages<'_> {
         reason: String,
     ) -> Result<(StageStatus, Option<String>)> {
         if self.runs_tests {
-            let prepared = self.prepare(stage, false)?;
+            let prepared = self.prepare(stage, Building::ToList)?;
             let bench = Bench { world: self.hermetic, suites: &self.suites, rulebook: &self.rulebook };
             self.report.tests.extend(prepared.units.iter().flat_map(|unit| bench.not_run(unit, &reason)));
             let unlisted = prepared.errors.iter().chain(prepared.broken.iter().map(|broken| &broken.id));
@@ -145,41 +144,23 @@ impl Stages<'_> {
             self.errors.push(missing.clone());
             return self.pass_over(stage, StageStatus::Unmet, missing);
         }
-        let Prepared { mut units, mut broken, left_out, mut errors, elsewhere, .. } = self.prepare(stage, true)?;
+        // A live stage's tests and its builds are in different worlds, and a bare run's share their host.
+        let overlaps = self.runs_tests && !stage.live && self.workspace.bare.is_none();
+        let Prepared { units, deferred, mut broken, left_out, mut errors, elsewhere, .. } =
+            self.prepare(stage, if overlaps { Building::ToStart } else { Building::Everything })?;
         self.elsewhere |= elsewhere;
         self.report.left_out.extend(left_out);
-        let (bench, context) =
-            (Bench { world, suites: &self.suites, rulebook: &self.rulebook }, self.workspace.context);
+        let bench = Bench { world, suites: &self.suites, rulebook: &self.rulebook };
         let first = self.report.tests.len();
         self.report.tests.append(&mut broken);
         if self.runs_tests {
-            let mut framing = Framing { bench: &bench, entries: Vec::new(), errors: Vec::new() };
-            framing.open(&mut units);
-            let tests = units.iter().map(|unit| unit.cases.len()).sum();
-            (context.observer)(Event::Running { stage: &stage.name, live: stage.live, tests });
-            let past = Past::read(&self.workspace.cache, &self.workspace.project.path());
-            let done = pool::run_all(&bench, &units, self.options.jobs, &past.slow);
-            self.report.warnings.extend(advice::slow_start(&units, &done));
-            // A live test is run again only when that is asked for: it would spend again.
-            let retries = self.options.retries.or(stage.live.then_some(0));
-            self.report.tests.reserve(tests);
-            for (unit, mut done) in units.iter().zip(done) {
-                let triaged = if context.cancel.is_set() {
-                    Ok(())
-                } else {
-                    lower::settle(&bench, unit, &mut done.entries, stage.live)
-                        .and_then(|()| triage::triage(&bench, unit, &mut done.entries, retries))
-                };
-                let triage_error = triaged.err().filter(|error| !error.is::<Interrupted>());
-                errors.extend(done.error.into_iter().chain(triage_error.map(|error| format!("{error:#}"))));
-                let red = unit.cases.iter().zip(&done.entries).filter(|(_, entry)| entry.status.is_red());
-                self.defined_in
-                    .extend(red.filter_map(|(case, _)| Some((case.id.clone(), case.location.clone()?.file))));
-                self.report.tests.append(&mut done.entries);
-            }
-            framing.close(&units);
-            self.report.tests.append(&mut framing.entries);
-            errors.append(&mut framing.errors);
+            let mut executed = execute(&bench, stage, self.options, units, &deferred)?;
+            // In this direction, a large stage's entries are never held twice.
+            executed.entries.splice(0..0, self.report.tests.drain(..));
+            self.report.tests = executed.entries;
+            self.report.warnings.extend(executed.warnings);
+            self.defined_in.extend(executed.defined_in);
+            errors.extend(executed.errors);
         } else {
             self.report.tests.extend(units.iter().flat_map(|unit| bench.not_run(unit, "only listed")));
         }
@@ -190,7 +171,9 @@ impl Stages<'_> {
         let result = match errors.first() {
             _ if entries.iter().any(|entry| entry.status.is_red()) => (StageStatus::Red, None),
             Some(error) => (StageStatus::Unmet, error.lines().next().map(String::from)),
-            None if context.cancel.is_set() => (StageStatus::Skipped, Some("the run was interrupted".into())),
+            None if self.workspace.context.cancel.is_set() => {
+                (StageStatus::Skipped, Some("the run was interrupted".into()))
+            }
             None => (StageStatus::Green, None),
         };
         self.errors.append(&mut errors);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use gate_report::{Attempt, Status, TestResult, Triage};
 
 use super::attempt::Bench;
-use super::prepare::Unit;
+use super::unit::Unit;
 use crate::Event;
 
 /// Each re-run's output is kept to this many characters of its end.
@@ -21,7 +21,7 @@ pub fn triage(bench: &Bench, unit: &Unit, entries: &mut [TestResult], retries: O
             .filter(|other| other.id == case.id || (case.group.is_some() && other.group == case.group));
         let alone = Unit { suite: unit.suite, cases: together.cloned().collect() };
         while entry.retries.len() < times as usize && entry.retries.iter().all(|attempt| attempt.status.is_red()) {
-            (bench.world.workspace.context.observer)(Event::Triaging(&case.id));
+            bench.world.workspace.tell(Event::Triaging(&case.id));
             let again = bench.attempt(&alone, &mut bench.world.desk())?.into_iter().filter(|again| again.id == case.id);
             entry.retries.extend(again.map(|again| Attempt {
                 status: again.status,

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use gate_config::{ConfigError, Located, Scope, SuiteKind};
+use gate_config::{Located, Scope, SuiteKind};
 use gate_sandbox::{Access, Mount};
 
 use super::{Case, Flavor, Listing, OUT, Ran, Suite, cargo, command, go, plan, pytest};
-use crate::Interrupted;
+use crate::error::ends_the_run;
 use crate::world::{Command, Desk, Equipment, Setting, Workspace, find_compiler};
 
 /// The kinds that are found with no configuration.
@@ -73,7 +73,7 @@ pub fn discover(workspace: &Workspace, flavor: Flavor) -> Result<Discovered> {
         let (equipment, labels) = (&mut equipment, &mut labels);
         let mut request = Request { workspace, config, path, declared: is_declared, flavor, equipment, labels };
         let made = match make(&mut request) {
-            Err(error) if error.is::<ConfigError>() || error.is::<Interrupted>() => return Err(error),
+            Err(error) if ends_the_run(&error) => return Err(error),
             made => made.unwrap_or_else(|error| vec![unavailable(&error)]),
         };
         if is_declared || declared.is_empty() {

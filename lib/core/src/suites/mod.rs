@@ -15,7 +15,7 @@ use gate_report::{Leak, LeftOut, Location, Outcome};
 
 pub use discover::{Discovered, Found, discover};
 
-use crate::world::{Command, Desk, Setting, Trial};
+use crate::world::{Command, Desk, Setting, Trial, World};
 
 /// Where builds leave what tests run. It is the slot's `out` folder.
 pub const OUT: &str = "/gate/out";
@@ -36,8 +36,13 @@ pub trait Suite: Send + Sync {
     fn list(&mut self, desk: &mut Desk) -> Result<Listing>;
 
     /// Makes these targets ready to run, and returns those that did not build.
-    fn build(&mut self, _desk: &mut Desk, _targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
+    fn build(&self, _desk: &mut Desk, _targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
         Ok(Vec::new())
+    }
+
+    /// Those of these targets that take time to build, and can be built while the others' tests run.
+    fn stale(&self, _world: &World, _targets: &BTreeSet<usize>) -> BTreeSet<usize> {
+        BTreeSet::new()
     }
 
     /// Steps to run like tests, before the first test and after the last. Their id is the start of its tests' ids.

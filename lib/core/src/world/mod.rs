@@ -37,7 +37,7 @@ use crate::cache::{Cache, PRIVATE_COPIES, Slot};
 use crate::host::Host;
 use crate::project::Project;
 use crate::tree::{Snapshot, Version};
-use crate::{Cancel, Observer};
+use crate::{Cancel, Event, Observer};
 
 /// The machine and whoever is watching, for the whole life of the process.
 #[derive(Clone, Copy)]
@@ -73,12 +73,17 @@ impl<'a> Workspace<'a> {
         let snapshot = Snapshot::take(&project, &config, &slot, version)?;
         Ok(Self { context, project, config, cache, slot, snapshot, bare: None })
     }
+
+    /// Tells whoever is watching.
+    pub fn tell(&self, event: Event) {
+        (self.context.observer)(event);
+    }
 }
 
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
         for warning in self.slot.release() {
-            (self.context.observer)(crate::Event::Warning(&warning));
+            self.tell(Event::Warning(&warning));
         }
     }
 }

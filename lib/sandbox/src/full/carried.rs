@@ -47,7 +47,7 @@ pub fn survey() -> Result<Survey> {
 impl Carried {
     /// An error means that the changes can't be repeated.
     pub fn since(before: &Survey, room: &Room, layout: &Layout) -> Result<Self> {
-        let mut changed: BTreeSet<_> = survey()?.changed_since(before).collect();
+        let mut changed: BTreeSet<_> = survey()?.changed_since(before).into_iter().collect();
         if room.is_layered {
             room.go_to_layer()?;
             for entry in WalkDir::new(".").min_depth(1) {

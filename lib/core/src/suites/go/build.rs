@@ -8,62 +8,89 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use gate_sandbox::{Role, files};
+use serde::{Deserialize, Serialize};
 
 use super::packages::Package;
 use super::{GoSuite, ginkgo, output, sources};
 use crate::Event;
 use crate::cache::{self, Stamp};
 use crate::suites::{Broken, OUT};
-use crate::world::Desk;
+use crate::world::{Desk, World};
 
-/// Each package's inputs when it was built, and the stamp of its binary. A package with no tests has no binary.
-type Built = BTreeMap<String, (Option<String>, Option<Stamp>)>;
+/// `go test` leaves symbols out of the binaries that it runs, which saves a third of the time to link one.
+const NO_SYMBOLS: &str = "-ldflags=-s -w";
+
+/// What a package's binary was last built from.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    inputs: Option<String>,
+    /// None for a package with no tests, which has no binary.
+    binary: Option<Stamp>,
+}
 
 struct Builder<'a> {
     suite: &'a GoSuite,
     /// The suite's folder of binaries, on the host.
     out: PathBuf,
-    built: Built,
+    /// By import path.
+    records: BTreeMap<String, Record>,
     broken: Vec<Broken>,
 }
 
-pub fn build(suite: &GoSuite, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
-    let workspace = desk.world.workspace;
-    let out = workspace.slot.folder("out")?.join(suite.out());
-    let (record, setup) = (workspace.slot.path.join(suite.out()).with_extension("built"), suite.setup(desk));
-    let built: Built = cache::recall(&record, &setup).unwrap_or_default();
-    let mut builder = Builder { suite, out, built, broken: Vec::new() };
+pub fn stale(suite: &GoSuite, world: &World, targets: &BTreeSet<usize>) -> BTreeSet<usize> {
+    Builder::recall(suite, world).stale(targets)
+}
 
+pub fn build(suite: &GoSuite, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
+    let world = desk.world;
+    let mut builder = Builder::recall(suite, world);
     let mut batches: BTreeMap<Option<&Path>, Vec<usize>> = BTreeMap::new();
-    for (target, package) in targets.iter().map(|target| (*target, &suite.packages.all[*target])) {
-        let stamp = builder.stamp(package);
-        let intact = builder.built.get(&package.import_path).filter(|(_, last)| *last == stamp);
-        if intact.is_some_and(|(inputs, _)| inputs.is_some() && *inputs == package.inputs) {
-            continue;
-        }
+    for target in builder.stale(targets) {
+        let package = &suite.packages.all[target];
         // `go` trusts the id at the start of a binary, which knows nothing of damage or of C libraries.
-        if intact.is_none() || package.is_native || package.test_files.is_empty() {
+        if builder.intact(package).is_none() || package.is_native || package.test_files.is_empty() {
             files::remove(&builder.out.join(&package.binary))?;
         }
-        builder.built.remove(&package.import_path);
+        builder.records.remove(&package.import_path);
         batches.entry(package.binary.parent()).or_default().push(target);
     }
     if batches.is_empty() {
         return Ok(Vec::new());
     }
-    (workspace.context.observer)(Event::Building(&suite.module.path));
+    world.workspace.tell(Event::Building(&suite.module.path));
     for (folder, batch) in batches {
         std::fs::create_dir_all(builder.out.join(folder.unwrap_or(Path::new(""))))
             .context("make a folder for binaries")?;
         builder.build(desk, &batch)?;
     }
-    cache::remember(&record, &setup, &builder.built)?;
+    cache::remember(&records_file(suite, world), &suite.setup(world), &builder.records)?;
     Ok(builder.broken)
 }
 
-impl Builder<'_> {
+fn records_file(suite: &GoSuite, world: &World) -> PathBuf {
+    world.workspace.slot.path.join(suite.out()).with_extension("built")
+}
+
+impl<'a> Builder<'a> {
+    fn recall(suite: &'a GoSuite, world: &World) -> Self {
+        let records = cache::recall(&records_file(suite, world), &suite.setup(world)).unwrap_or_default();
+        Self { suite, out: world.workspace.slot.path.join("out").join(suite.out()), records, broken: Vec::new() }
+    }
+
     fn stamp(&self, package: &Package) -> Option<Stamp> {
         Stamp::of(&self.out.join(&package.binary))
+    }
+
+    /// Its record, if its binary is still the one that was built.
+    fn intact(&self, package: &Package) -> Option<&Record> {
+        self.records.get(&package.import_path).filter(|record| record.binary == self.stamp(package))
+    }
+
+    fn stale(&self, targets: &BTreeSet<usize>) -> BTreeSet<usize> {
+        let is_current = |package: &Package| {
+            self.intact(package).is_some_and(|record| record.inputs.is_some() && record.inputs == package.inputs)
+        };
+        targets.iter().copied().filter(|target| !is_current(&self.suite.packages.all[*target])).collect()
     }
 
     /// When a batch fails, it is halved until each fault has its own package and output.
@@ -73,8 +100,12 @@ impl Builder<'_> {
         let before: Vec<_> = packages.iter().map(|package| self.stamp(package)).collect();
         let binary = Path::new(OUT).join(suite.out()).join(&packages[0].binary);
         let destination = if batch.len() == 1 { binary } else { binary.with_file_name("") };
-        let command =
-            suite.go_test().args(ginkgo::overlay(suite, desk.world, &packages)?).args(["-c", "-o"]).arg(destination);
+        let mut command = suite.go_test().args(ginkgo::overlay(suite, desk.world, &packages)?);
+        // On the command line it would replace the project's own.
+        if desk.world.environment.get("GOFLAGS").is_none_or(|flags| !flags.to_string_lossy().contains("ldflags")) {
+            command = command.arg(NO_SYMBOLS);
+        }
+        command = command.args(["-c", "-o"]).arg(destination);
         let answer = desk.tool(&command.args(packages.iter().map(|package| &package.import_path)), Role::Toolchain)?;
 
         let mut doubtful = Vec::new();
@@ -86,7 +117,8 @@ impl Builder<'_> {
                 None => answer.succeeded && package.test_files.is_empty(),
             };
             if is_built && answer.leaks.is_empty() && package.fault.is_none() {
-                self.built.insert(package.import_path.clone(), (package.inputs.clone(), stamp));
+                let record = Record { inputs: package.inputs.clone(), binary: stamp };
+                self.records.insert(package.import_path.clone(), record);
             } else {
                 doubtful.push(*target);
             }

@@ -23,7 +23,7 @@ use anyhow::{Result, bail};
 use super::discover::{Request, unavailable};
 use super::{Broken, Case, Flavor, Listing, OUT, Ran, Suite};
 use crate::cache::digest;
-use crate::world::{Command, Desk, Lines, Setting};
+use crate::world::{Command, Desk, Lines, Setting, World};
 use cases::Labelled;
 use ginkgo::Specs;
 use modules::Module;
@@ -143,12 +143,12 @@ impl GoSuite {
             .tree
             .include
             .is_empty()
-            .then(|| digest(&(self.setup(desk), &workspace.snapshot.digest, ginkgo::PROBE)))
+            .then(|| digest(&(self.setup(desk.world), &workspace.snapshot.digest, ginkgo::PROBE)))
     }
 
     /// The inputs that are not in the tree.
-    fn setup(&self, desk: &Desk) -> String {
-        digest(&(&self.toolchain, &desk.world.environment, &desk.world.layout.only_programs, desk.world.level.as_str()))
+    fn setup(&self, world: &World) -> String {
+        digest(&(&self.toolchain, &world.environment, &world.layout.only_programs, world.level.as_str()))
     }
 }
 
@@ -171,7 +171,11 @@ impl Suite for GoSuite {
         Ok(Listing { cases: self.cases(&focused), left_out, broken })
     }
 
-    fn build(&mut self, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
+    fn stale(&self, world: &World, targets: &BTreeSet<usize>) -> BTreeSet<usize> {
+        build::stale(self, world, &(targets - &self.reported))
+    }
+
+    fn build(&self, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
         let broken = build::build(self, desk, &(targets - &self.reported))?;
         if self.flavor.cover {
             let built = targets.iter().filter(|target| broken.iter().all(|broken| broken.target != Some(**target)));

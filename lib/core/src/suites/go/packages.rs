@@ -63,7 +63,7 @@ pub fn list(suite: &GoSuite, desk: &mut Desk) -> Result<Result<Packages, Box<Bro
     if let Some(packages) = inputs.as_ref().and_then(|inputs| cache::recall(&record, inputs)) {
         return Ok(Ok(packages));
     }
-    (workspace.context.observer)(Event::Building(&suite.module.path));
+    workspace.tell(Event::Building(&suite.module.path));
     let mut command = suite.go("list").args(["-e", "-deps", "-test", FIELDS, &suite.module.pattern]);
     let mut answer = desk.tool(&command, Role::Toolchain)?;
     // Listing rewrites entries in the build cache, which fails where another user made them. And what a

@@ -14,7 +14,7 @@ mod verdict;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use gate_config::Source;
@@ -58,7 +58,7 @@ pub fn suites(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
         let version = target::describe(workspace, &outline.target)?;
         request.equipment.versions.insert(format!("target of {}", outline.label), version);
         suites.push(Box::new(PlanSuite {
-            job: Job { plan: plan.clone(), outline, file: source.name.clone(), keep, last_chain: None },
+            job: Job { plan: plan.clone(), outline, file: source.name.clone(), keep, last_chain: OnceLock::new() },
             folder: folder.strip_prefix(&project.top).unwrap_or(&project.folder).into(),
             opened: Mutex::default(),
         }));
@@ -94,9 +94,9 @@ impl Suite for PlanSuite {
     }
 
     /// Nothing is made yet: `gate list` comes here too, and must not copy or scaffold.
-    fn build(&mut self, _: &mut Desk, chains: &BTreeSet<usize>) -> Result<Vec<Broken>> {
+    fn build(&self, _: &mut Desk, chains: &BTreeSet<usize>) -> Result<Vec<Broken>> {
         let starts = |case: &gate_plan::Case| case.skip.is_none() && case.obstacle().is_none();
-        self.job.last_chain = chains.iter().copied().rfind(|chain| starts(&self.job.plan.cases[*chain]));
+        self.job.last_chain.get_or_init(|| chains.iter().copied().rfind(|chain| starts(&self.job.plan.cases[*chain])));
         Ok(Vec::new())
     }
 

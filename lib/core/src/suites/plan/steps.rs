@@ -1,6 +1,7 @@
 //! A plan from start to end: the scaffold and the preconditions, each chain of cases, and the cleanup.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 use gate_plan::{Plan, Precondition};
@@ -24,7 +25,7 @@ pub struct Job {
     /// The workspace of whatever is red outlives the run.
     pub keep: bool,
     /// The chain whose workspace the cleanup gets.
-    pub last_chain: Option<usize>,
+    pub last_chain: OnceLock<Option<usize>>,
 }
 
 /// What lasts from a job's first step to its last.
@@ -93,7 +94,7 @@ impl Steps<'_> {
 
     /// Runs a case and those that continue it, each in its own sandbox.
     pub fn chain(&mut self, chain: Range<usize>, setting: &Setting) -> Result<Vec<Said>> {
-        let is_cleaned_up = self.job.last_chain == Some(chain.start) && !self.job.plan.cleanup.is_empty();
+        let is_cleaned_up = self.job.last_chain.get() == Some(&Some(chain.start)) && !self.job.plan.cleanup.is_empty();
         if chain.len() == 1 && !self.job.keep && !is_cleaned_up {
             return self.cases(chain, &self.opened.site.fresh, setting);
         }

@@ -46,7 +46,7 @@ pub fn list(suite: &GoSuite, desk: &mut Desk, package: &Package, bootstrap: &str
     }
     let id = format!("{}::{bootstrap}", suite.label(package));
     let whole = |why: &str| {
-        (workspace.context.observer)(crate::Event::Warning(&format!("{id} runs as one test, because {why}")));
+        workspace.tell(crate::Event::Warning(&format!("{id} runs as one test, because {why}")));
         Ok(Listed::Whole)
     };
     let first = match dry_run(suite, desk, package, bootstrap)? {
