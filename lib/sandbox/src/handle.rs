@@ -91,8 +91,8 @@ impl Sandbox {
 /// The variables by which a selftest steers a worker. A release build has none.
 fn switches() -> Option<(&'static str, std::ffi::OsString)> {
     #[cfg(all(debug_assertions, target_os = "linux"))]
-    if let Some(abi) = std::env::var_os(crate::confined::FORCED_ABI) {
-        return Some((crate::confined::FORCED_ABI, abi));
+    if let Some(abi) = std::env::var_os(crate::lower::confined::FORCED_ABI) {
+        return Some((crate::lower::confined::FORCED_ABI, abi));
     }
     None
 }

@@ -1,16 +1,15 @@
 //! Runs one command in a sandbox: a [`Spec`] goes in and an [`Exit`] comes out. It knows nothing of tests.
 //!
 //! A [`Sandbox`] is the runner's handle on one warm worker process. The worker builds what is costly
-//! once, from a [`Layout`], and makes the rest afresh for each command.
+//! once, from a [`Layout`], and gives each command the rest as new.
 
 mod channel;
-#[cfg(target_os = "linux")]
-mod confined;
 pub mod files;
 #[cfg(target_os = "linux")]
 mod full;
 mod handle;
 mod layout;
+mod line;
 mod lower;
 pub mod outposts;
 pub mod paths;
@@ -26,11 +25,11 @@ mod watch;
 mod worker;
 
 #[cfg(target_os = "linux")]
-pub use confined::landlock_abi;
-#[cfg(target_os = "linux")]
 pub use full::stand_in_owner;
 pub use handle::Sandbox;
 pub use layout::{Access, Cover, Layout, Limits, Mount, Network, Program, Programs};
+#[cfg(target_os = "linux")]
+pub use lower::confined::landlock_abi;
 pub use probe::probe;
 pub use process::pin_runner_state;
 pub use spec::{Blocked, BlockedKind, Changes, End, Exit, Forking, Io, Role, Services, Spec, Traces, TreeMode};

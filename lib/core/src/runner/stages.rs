@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use gate_config::{Stage, did_you_mean};
+use gate_config::{Level, Stage, did_you_mean};
 use gate_report::{Report, Shard, StageResult, StageStatus, TestResult};
 
 use super::attempt::Bench;
@@ -144,8 +144,9 @@ impl Stages<'_> {
             self.errors.push(missing.clone());
             return self.pass_over(stage, StageStatus::Unmet, missing);
         }
-        // A live stage's tests and its builds are in different worlds, and a bare run's share their host.
-        let overlaps = self.runs_tests && !stage.live && self.workspace.bare.is_none();
+        // Only there is a build in the tests' own world, and kept wholly apart from them.
+        let is_sealed = world.level == Level::Full && !stage.live && self.workspace.bare.is_none();
+        let overlaps = self.runs_tests && is_sealed;
         let Prepared { units, deferred, mut broken, left_out, mut errors, elsewhere, .. } =
             self.prepare(stage, if overlaps { Building::ToStart } else { Building::Everything })?;
         self.elsewhere |= elsewhere;

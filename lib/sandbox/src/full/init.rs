@@ -13,14 +13,18 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
+use super::prepared::Prepared;
 use super::room::Room;
 use super::sealed::Sealed;
 use super::survey::Survey;
-use super::{Prepared, written};
+use super::written;
 use crate::channel::Channel;
 use crate::protocol::{Ended, answer};
 use crate::{End, Spec, Traces, process, sys};
 
+/// What each command has to itself.
+pub const NAMESPACES: CloneFlags =
+    CloneFlags::CLONE_NEWNS.union(CloneFlags::CLONE_NEWPID).union(CloneFlags::CLONE_NEWIPC);
 /// How many leftover processes are named.
 const MOST_NAMED: usize = 20;
 

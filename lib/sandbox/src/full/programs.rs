@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nix::mount::{MntFlags, MsFlags, umount2};
 use nix::sys::stat::{Mode, SFlag, mknod};
 
@@ -68,7 +68,6 @@ impl<'a> Bins<'a> {
 
     /// The running command sees this at once, because it shares these file systems.
     pub fn add_shim(&mut self, name: &str) -> Result<()> {
-        ensure!(!name.contains('/') && !matches!(name, "" | "." | ".." | "gate"), "{name:?} can't be faked");
         for folder in INSTALL_BINS.iter().chain(&[BIN, "/usr/bin"]) {
             let place = under(VIEW, folder).join(name);
             if fs::read_link(&place).ok().is_none_or(|target| target != Path::new(SHIM)) {

@@ -12,8 +12,9 @@ use anyhow::{Context, Result};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, SFlag, mknod};
 
+use super::mounts;
+use super::prepared::Prepared;
 use super::template::{self, DEVICES, ROOM, VIEW};
-use super::{Prepared, mounts};
 use crate::paths::{self, under};
 use crate::{Access, Role, TreeMode, files};
 

@@ -7,11 +7,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-use super::init::{self, Finished, Report};
+use super::init::{self, Finished, NAMESPACES, Report};
+use super::prepared::Prepared;
 use super::sealed::Sealed;
 use super::server::{self, Server, Servers};
 use super::vacant::Vacant;
-use super::{NAMESPACES, Prepared};
 use crate::channel::{Channel, retry};
 use crate::protocol::Ended;
 use crate::{End, Forking, Role, Spec, Traces, TreeMode};

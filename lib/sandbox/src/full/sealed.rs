@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use nix::sched::{CloneFlags, setns};
 
+use super::mounts;
+use super::prepared::Prepared;
 use super::room::{self, Room};
 use super::survey::Survey;
-use super::{Prepared, mounts};
 use crate::{Layout, paths};
 
 pub struct Sealed {

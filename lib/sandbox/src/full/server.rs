@@ -26,8 +26,9 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::carried::{self, Carried};
-use super::init::Finished;
-use super::{NAMESPACES, Prepared, init, room};
+use super::init::{Finished, NAMESPACES};
+use super::prepared::Prepared;
+use super::{init, room};
 use crate::channel::{Channel, readable};
 use crate::protocol::{Answer, answer};
 use crate::{End, Spec, Traces, process, sys};

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, anyhow};
 use nix::sched::CloneFlags;
 use nix::unistd::Pid;
 
-use super::init::{self, Finished};
+use super::init::{self, Finished, NAMESPACES};
+use super::prepared::Prepared;
+use super::room;
 use super::sealed::Sealed;
-use super::{NAMESPACES, Prepared, room};
 use crate::channel::Channel;
 use crate::{Role, Spec, TreeMode};
 

@@ -4,16 +4,18 @@
 //! them back as they were afterwards. What stops a command from going elsewhere is a [`Guard`].
 
 mod changes;
+#[cfg(target_os = "linux")]
+pub mod confined;
 mod digest;
-pub mod family;
+mod family;
 mod ground;
-pub mod guard;
+mod guard;
 mod keeper;
 mod mirror;
 mod names;
 mod path_folder;
 mod places;
-pub mod reach;
+mod reach;
 mod room;
 mod root;
 mod seatbelt;
@@ -28,15 +30,14 @@ use gate_config::Level;
 pub use names::Names;
 pub use short::Short;
 
-use crate::channel::Channel;
-use crate::worker::announce;
+use crate::line::Line;
 use crate::{Layout, process};
 use guard::{Doors, Guard};
 use server::Server;
 
-pub fn serve(level: Level, layout: &Layout, main: &Channel, side: &Channel) -> Result<()> {
-    let (server, _doors) = announce(main, set_up(level, layout))?;
-    server.serve(main, side)
+pub fn serve(level: Level, layout: &Layout, line: &Line) -> Result<()> {
+    let (server, _doors) = line.announce(set_up(level, layout))?;
+    server.serve(line)
 }
 
 fn set_up(level: Level, layout: &Layout) -> Result<(Server<'_>, Doors)> {
@@ -45,7 +46,7 @@ fn set_up(level: Level, layout: &Layout) -> Result<(Server<'_>, Doors)> {
     let mut doors = Doors::new();
     let guard: Box<dyn Guard> = match level {
         #[cfg(target_os = "linux")]
-        Level::Confined => Box::new(crate::confined::Confined::new(layout, &mut doors)?),
+        Level::Confined => Box::new(confined::Confined::new(layout, &mut doors)?),
         _ => Box::new(unwatched::Unwatched::new(layout, level, &mut doors)?),
     };
     Ok((Server::new(layout, guard, &mut doors)?, doors))

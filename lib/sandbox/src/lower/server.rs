@@ -14,7 +14,8 @@ use super::places::Places;
 use super::reach::Reach;
 use super::room::Room;
 use super::root;
-use crate::channel::{Channel, readable};
+use crate::channel::readable;
+use crate::line::Line;
 use crate::protocol::{Change, Door, Order, answer};
 use crate::{End, Forking, Layout, Program, Role, Spec, Traces, TreeMode};
 
@@ -43,16 +44,17 @@ impl<'a> Server<'a> {
         Ok(Self { layout, places, guard, test_room: None, running: None })
     }
 
-    pub fn serve(mut self, main: &Channel, side: &Channel) -> Result<()> {
-        let served = self.until_hung_up(main, side);
+    pub fn serve(mut self, line: &Line) -> Result<()> {
+        let served = self.until_hung_up(line);
         // No namespace ends with this process, so it ends the rest itself: also when the gate was killed.
         served.and(self.running.take().map_or(Ok(()), |running| running.keeper.kill()))
     }
 
-    fn until_hung_up(&mut self, main: &Channel, side: &Channel) -> Result<()> {
+    fn until_hung_up(&mut self, line: &Line) -> Result<()> {
         const MAIN: usize = 0;
         const SIDE: usize = 1;
         const KEEPER: usize = 2;
+        let Line { main, side } = line;
         loop {
             let mut watched = vec![main.as_fd(), side.as_fd()];
             if let Some(running) = &self.running {
@@ -68,11 +70,8 @@ impl<'a> Server<'a> {
                     main.send(&answer(self.finish(end)), &[])?;
                 }
             }
-            if ready[SIDE] {
-                let Some((change, _)) = side.try_receive()? else { return Ok(()) };
-                let made = self.change(change);
-                let listener = made.as_ref().ok().and_then(Option::as_ref).map(AsFd::as_fd);
-                side.send(&made.as_ref().map(drop).map_err(|error| format!("{error:#}")), listener.as_slice())?;
+            if ready[SIDE] && !line.serve_change(self.layout, |change| self.change(change))? {
+                return Ok(());
             }
             if ready[MAIN] {
                 match (main.try_receive()?, &self.running) {
@@ -135,18 +134,13 @@ impl<'a> Server<'a> {
     fn change(&mut self, change: Change) -> Result<Option<TcpListener>> {
         match change {
             Change::AddShim(name) => {
-                let is_name = !name.contains('/') && !matches!(&*name, "" | "." | ".." | "gate");
-                ensure!(is_name, "{name:?} can't be faked");
                 self.guard.add_shim(&name);
                 let room = &mut self.running.as_mut().context("nothing is running")?.room;
                 let mut programs = room.programs().clone();
                 programs.insert(name, Program::Shim);
                 room.arrange(&programs).map(|()| None)
             }
-            Change::OpenPort(address) => {
-                ensure!(self.layout.network != crate::Network::Host, "a live stage has no HTTP fakes");
-                self.guard.open_port(address).with_context(|| format!("bind {address}"))
-            }
+            Change::OpenPort(address) => self.guard.open_port(address).with_context(|| format!("bind {address}")),
         }
     }
 }
