@@ -22,6 +22,8 @@ pub struct Progress {
 
 struct State {
     tally: Tally,
+    /// The bar shows a step, and no count of tests.
+    is_waiting: bool,
     last_line: String,
     last_line_at: Instant,
 }
@@ -37,7 +39,12 @@ struct Tally {
 impl Progress {
     pub fn new(is_terminal: bool) -> Self {
         let bar = is_terminal.then(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()));
-        let state = State { tally: Tally::default(), last_line: String::new(), last_line_at: Instant::now() };
+        let state = State {
+            tally: Tally::default(),
+            is_waiting: false,
+            last_line: String::new(),
+            last_line_at: Instant::now(),
+        };
         Self { bar, state: Mutex::new(state) }
     }
 
@@ -65,6 +72,7 @@ impl Progress {
         let step = one_line(step, WIDEST);
         let Some(bar) = &self.bar else { return state.unless_repeated(step) };
         bar.set_style(ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> "));
+        state.is_waiting = template == WAITING;
         bar.set_length(state.tally.total as u64);
         bar.enable_steady_tick(REDRAW_EVERY);
         bar.set_position(state.tally.done as u64);
@@ -75,6 +83,10 @@ impl Progress {
     fn advance(&self, state: &mut State) -> Option<String> {
         let Tally { done, red, total } = state.tally;
         if let Some(bar) = &self.bar {
+            // A build that goes on beside the tests has had the line since the last one.
+            if std::mem::take(&mut state.is_waiting) {
+                self.begin(state, RUNNING, "");
+            }
             bar.set_position(done as u64);
             bar.set_message(format!("{red} red"));
             None

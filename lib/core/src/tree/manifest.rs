@@ -18,6 +18,7 @@ pub struct Manifest {
     /// See [`Snapshot`](super::Snapshot).
     pub digest: String,
     pub identity: String,
+    pub shape: String,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -69,6 +70,10 @@ impl Manifest {
         };
         let identity = digest(false);
         (self.digest, self.identity) = (cache::digest(&(&identity, digest(true))), identity);
+        let shape = self.files.iter().map(|(name, Copied { state, contents, .. })| {
+            (name, state.kind, (state.kind == Kind::Link).then_some(contents))
+        });
+        self.shape = cache::digest(&shape.collect::<Vec<_>>());
         cache::remember(file, &key(), self)
     }
 }

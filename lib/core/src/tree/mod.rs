@@ -47,6 +47,8 @@ pub struct Snapshot {
     pub digest: String,
     /// The same without untracked reports, so that shards which save theirs in the checkout still agree.
     pub identity: String,
+    /// Of every file's name and mode, and where each link leads. An edit leaves it as it is.
+    pub shape: String,
     pub warnings: Vec<String>,
 }
 
@@ -74,10 +76,10 @@ impl Snapshot {
             listing.histories.iter().try_for_each(|history| history.install(&path, &slot.path, changed))?;
             anyhow::Ok(manifest)
         };
-        let Manifest { files, digest, identity, .. } =
+        let Manifest { files, digest, identity, shape, .. } =
             copy().with_context(|| format!("copy the tree to {}", path.display()))?;
         let files = files.into_iter().map(|(name, _)| OsString::from_vec(name).into()).collect();
-        Ok(Self { path, files, digest, identity, warnings: listing.warnings })
+        Ok(Self { path, files, digest, identity, shape, warnings: listing.warnings })
     }
 
     pub fn has(&self, file: &Path) -> bool {

@@ -10,8 +10,10 @@ use anyhow::{Context, Result};
 use gate_sandbox::{Role, files};
 use serde::{Deserialize, Serialize};
 
-use super::packages::Package;
-use super::{GoSuite, ginkgo, output, sources};
+use super::ginkgo::probe;
+use super::package::{Package, Packages};
+use super::setup::Setup;
+use super::{output, sources};
 use crate::Event;
 use crate::cache::{self, Stamp};
 use crate::suites::{Broken, OUT};
@@ -29,7 +31,8 @@ struct Record {
 }
 
 struct Builder<'a> {
-    suite: &'a GoSuite,
+    setup: &'a Setup,
+    packages: &'a Packages,
     /// The suite's folder of binaries, on the host.
     out: PathBuf,
     /// By import path.
@@ -37,16 +40,16 @@ struct Builder<'a> {
     broken: Vec<Broken>,
 }
 
-pub fn stale(suite: &GoSuite, world: &World, targets: &BTreeSet<usize>) -> BTreeSet<usize> {
-    Builder::recall(suite, world).stale(targets)
+pub fn stale(setup: &Setup, packages: &Packages, world: &World, targets: &BTreeSet<usize>) -> BTreeSet<usize> {
+    Builder::recall(setup, packages, world).stale(targets)
 }
 
-pub fn build(suite: &GoSuite, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
+pub fn build(setup: &Setup, packages: &Packages, desk: &mut Desk, targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
     let world = desk.world;
-    let mut builder = Builder::recall(suite, world);
+    let mut builder = Builder::recall(setup, packages, world);
     let mut batches: BTreeMap<Option<&Path>, Vec<usize>> = BTreeMap::new();
     for target in builder.stale(targets) {
-        let package = &suite.packages.all[target];
+        let package = &packages.all[target];
         // `go` trusts the id at the start of a binary, which knows nothing of damage or of C libraries.
         if builder.intact(package).is_none() || package.is_native || package.test_files.is_empty() {
             files::remove(&builder.out.join(&package.binary))?;
@@ -57,24 +60,30 @@ pub fn build(suite: &GoSuite, desk: &mut Desk, targets: &BTreeSet<usize>) -> Res
     if batches.is_empty() {
         return Ok(Vec::new());
     }
-    world.workspace.tell(Event::Building(&suite.module.path));
+    world.workspace.tell(Event::Building(&setup.module.path));
     for (folder, batch) in batches {
         std::fs::create_dir_all(builder.out.join(folder.unwrap_or(Path::new(""))))
             .context("make a folder for binaries")?;
         builder.build(desk, &batch)?;
     }
-    cache::remember(&records_file(suite, world), &suite.setup(world), &builder.records)?;
+    cache::remember(&records_file(setup, world), &setup.digest(world), &builder.records)?;
     Ok(builder.broken)
 }
 
-fn records_file(suite: &GoSuite, world: &World) -> PathBuf {
-    world.workspace.slot.path.join(suite.out()).with_extension("built")
+fn records_file(setup: &Setup, world: &World) -> PathBuf {
+    world.workspace.slot.path.join(setup.out()).with_extension("built")
 }
 
 impl<'a> Builder<'a> {
-    fn recall(suite: &'a GoSuite, world: &World) -> Self {
-        let records = cache::recall(&records_file(suite, world), &suite.setup(world)).unwrap_or_default();
-        Self { suite, out: world.workspace.slot.path.join("out").join(suite.out()), records, broken: Vec::new() }
+    fn recall(setup: &'a Setup, packages: &'a Packages, world: &World) -> Self {
+        let records = cache::recall(&records_file(setup, world), &setup.digest(world)).unwrap_or_default();
+        Self {
+            setup,
+            packages,
+            out: world.workspace.slot.path.join("out").join(setup.out()),
+            records,
+            broken: Vec::new(),
+        }
     }
 
     fn stamp(&self, package: &Package) -> Option<Stamp> {
@@ -90,17 +99,22 @@ impl<'a> Builder<'a> {
         let is_current = |package: &Package| {
             self.intact(package).is_some_and(|record| record.inputs.is_some() && record.inputs == package.inputs)
         };
-        targets.iter().copied().filter(|target| !is_current(&self.suite.packages.all[*target])).collect()
+        targets.iter().copied().filter(|target| !is_current(&self.packages.all[*target])).collect()
     }
 
     /// When a batch fails, it is halved until each fault has its own package and output.
     fn build(&mut self, desk: &mut Desk, batch: &[usize]) -> Result<()> {
-        let suite = self.suite;
-        let packages: Vec<_> = batch.iter().map(|target| &suite.packages.all[*target]).collect();
+        let setup = self.setup;
+        let packages: Vec<_> = batch.iter().map(|target| &self.packages.all[*target]).collect();
         let before: Vec<_> = packages.iter().map(|package| self.stamp(package)).collect();
-        let binary = Path::new(OUT).join(suite.out()).join(&packages[0].binary);
+        let binary = Path::new(OUT).join(setup.out()).join(&packages[0].binary);
         let destination = if batch.len() == 1 { binary } else { binary.with_file_name("") };
-        let mut command = suite.go_test().args(ginkgo::overlay(suite, desk.world, &packages)?);
+        let mut command = setup.go_test(self.packages).args(probe::overlay(
+            desk.world,
+            &setup.out(),
+            &setup.module.folder,
+            &packages,
+        )?);
         // On the command line it would replace the project's own.
         if desk.world.environment.get("GOFLAGS").is_none_or(|flags| !flags.to_string_lossy().contains("ldflags")) {
             command = command.arg(NO_SYMBOLS);
@@ -124,13 +138,13 @@ impl<'a> Builder<'a> {
             }
         }
         if let ([target], [package]) = (&doubtful[..], &packages[..]) {
-            let (folder, snapshot) = (suite.module.folder.clone(), &desk.world.workspace.snapshot);
+            let (folder, snapshot) = (setup.module.folder.clone(), &desk.world.workspace.snapshot);
             let mut output = answer.stderr + &answer.stdout;
             output.extend(package.fault.clone().filter(|_| answer.succeeded));
             let cgo = sources::without_cgo(desk.world).filter(|_| sources::has_cgo(snapshot, &package.folder));
             output.extend(cgo.map(|why| format!("gate: this package has C in it, and {why}\n")));
             let location = output::first_location(&output, &folder, &|file| snapshot.has(file));
-            let (id, leaks) = (suite.label(package), answer.leaks);
+            let (id, leaks) = (setup.label(package), answer.leaks);
             self.broken.push(Broken { target: Some(*target), id, output, folder, location, leaks });
             return Ok(());
         }

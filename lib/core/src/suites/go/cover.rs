@@ -1,14 +1,14 @@
 //! Coverage: each test process writes a profile of its own, and they are added up at the end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use gate_sandbox::{Access, Mount, Role, files};
 
-use super::GoSuite;
-use super::packages::Package;
+use super::package::{Package, Packages};
+use super::setup::Setup;
 use crate::world::{Command, Desk, Equipment, Setting, Workspace};
 
 const IN_SLOT: &str = "cover";
@@ -43,22 +43,27 @@ fn next_number() -> usize {
 }
 
 /// Counts the statements of packages that have no tests, so that the total is the one `go test` gives.
-pub(super) fn record_untested(suite: &GoSuite, desk: &mut Desk, packages: &[&Package]) -> Result<()> {
+pub(super) fn record_untested(
+    setup: &Setup,
+    packages: &Packages,
+    desk: &mut Desk,
+    built: &BTreeSet<usize>,
+) -> Result<()> {
     let workspace = desk.world.workspace;
-    let (bare, with_binary): (Vec<&Package>, Vec<_>) =
-        packages.iter().partition(|package| package.test_files.is_empty());
+    let untested = built.iter().map(|target| &packages.all[*target]).filter(|package| package.tests.is_empty());
+    let (bare, with_binary): (Vec<&Package>, Vec<_>) = untested.partition(|package| package.test_files.is_empty());
     if !bare.is_empty() {
         // With no test files there is no binary, so this runs none of the project's code. The toolchain
         // runs as the operator, who must own the folder.
         let number = next_number();
         std::fs::create_dir(workspace.slot.folder(IN_SLOT)?.join(number.to_string()))
             .context("make a folder for coverage")?;
-        let command = suite.go_test().arg(format!("-coverprofile={IN_SANDBOX}/{number}/profile"));
+        let command = setup.go_test(packages).arg(format!("-coverprofile={IN_SANDBOX}/{number}/profile"));
         let answer = desk.tool(&command.args(bare.iter().map(|package| &package.import_path)), Role::Toolchain)?;
         ensure!(answer.succeeded, "could not count the packages with no tests\n{}{}", answer.stderr, answer.stdout);
     }
     for package in with_binary {
-        let command = record(workspace, suite.binary(package).arg("-test.run=^$"))?;
+        let command = record(workspace, setup.binary(package).arg("-test.run=^$"))?;
         let setting = Setting { timeout: Some(workspace.config.timeout()), ..Setting::default() };
         let end = desk.test(&command, &setting, &mut std::io::sink())?.exit.end;
         ensure!(

@@ -16,7 +16,7 @@ use crate::world::World;
 pub const FIELDS: &str = "-json=ImportPath,Name,Dir,Match,Standard,Imports,TestImports,XTestImports,GoFiles,CgoFiles,\
     SFiles,SysoFiles,EmbedFiles,IgnoredGoFiles,TestGoFiles,XTestGoFiles,Error,DepsErrors";
 /// These bear on every package.
-const SETTINGS: [&str; 6] = ["go.mod", "go.sum", "go.work", "go.work.sum", "modules.txt", "default.pgo"];
+pub const SETTINGS: [&str; 6] = ["go.mod", "go.sum", "go.work", "go.work.sum", "modules.txt", "default.pgo"];
 /// What a C compiler, an assembler or a linker reads.
 const NATIVE: &str = "a c cc cpp cxx def dylib f F f90 for h hh hpp hxx inc inl ipp m o pc s S so swig swigcxx sx tcc";
 
@@ -27,7 +27,7 @@ pub struct Entry {
     pub import_path: String,
     pub name: String,
     pub dir: PathBuf,
-    pub r#match: Vec<String>,
+    r#match: Vec<String>,
     standard: bool,
     imports: Vec<String>,
     pub test_imports: Vec<String>,
@@ -58,6 +58,21 @@ impl Entry {
     /// Relative to the top of the tree, if it is in there.
     pub fn folder(&self) -> Option<&Path> {
         output::in_tree(&self.dir)
+    }
+
+    /// Its folder, if it is of a module that was fetched.
+    pub fn fetched(&self) -> Option<&Path> {
+        (!self.standard && self.folder().is_none()).then_some(&self.dir)
+    }
+
+    /// The suite's pattern names it, and it is no variant that is compiled for some test.
+    pub fn is_matched(&self) -> bool {
+        !self.r#match.is_empty() && !self.import_path.ends_with(']')
+    }
+
+    /// Its one source is in the build cache. Every other package's are named from its folder.
+    pub fn is_generated_main(&self) -> bool {
+        self.import_path.ends_with(".test") && self.go_files.first().is_some_and(|file| file.is_absolute())
     }
 
     fn is_native(&self) -> bool {
@@ -124,6 +139,10 @@ impl<'a> Graph<'a> {
     }
 }
 
+pub fn is_native_source(file: &Path) -> bool {
+    file.extension().is_some_and(|own| NATIVE.split(' ').any(|known| own == known))
+}
+
 /// None if one of the files can't be read.
 fn contents<P: AsRef<Path>>(snapshot: &Snapshot, files: impl Iterator<Item = P>) -> Option<String> {
     let hashed = files.map(|file| Some(digest(&(file.as_ref(), snapshot.read(file.as_ref()).ok()?))));
@@ -135,12 +154,12 @@ fn native_files(snapshot: &Snapshot, natives: &[&Entry]) -> String {
     if natives.is_empty() {
         return String::new();
     }
-    let is_native = |file: &&PathBuf| file.extension().is_some_and(|own| NATIVE.split(' ').any(|known| own == known));
     let preambles =
         natives.iter().flat_map(|entry| entry.cgo_files.iter().filter_map(|file| Some(entry.folder()?.join(file))));
-    let mut unread: Vec<PathBuf> = snapshot.files.iter().filter(is_native).cloned().chain(preambles).collect();
+    let mut unread: Vec<PathBuf> =
+        snapshot.files.iter().filter(|file| is_native_source(file)).cloned().chain(preambles).collect();
     let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
-    for file in snapshot.files.iter().filter(|file| !is_native(file)) {
+    for file in snapshot.files.iter().filter(|file| !is_native_source(file)) {
         by_name.entry(file.file_name().unwrap_or_default().to_owned()).or_default().push(file.clone());
     }
     let mut hashes = BTreeSet::new();

@@ -11,7 +11,7 @@ use gate_report::{Location, Outcome};
 use gate_sandbox::{End, paths};
 use regex::Regex;
 
-use super::MAIN;
+use super::package::MAIN;
 use crate::common::resolve;
 use crate::suites::{Case, Said};
 use crate::world::Clipped;

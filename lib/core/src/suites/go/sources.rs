@@ -7,7 +7,7 @@ use anyhow::Result;
 use gate_report::LeftOut;
 
 use super::modules::Module;
-use super::packages::{Package, Test};
+use super::package::{MAIN, Package, Test};
 use crate::tree::Snapshot;
 use crate::world::World;
 
@@ -62,7 +62,7 @@ pub fn left_out(world: &World, module: &Module, packages: &[Package]) -> Result<
     {
         let source = snapshot.text(file)?;
         let tests: Vec<_> =
-            tests_in(&source, file).into_iter().map(|test| test.name).filter(|name| name != super::MAIN).collect();
+            tests_in(&source, file).into_iter().map(|test| test.name).filter(|name| name != MAIN).collect();
         let heading = source.lines().map(str::trim).take_while(|line| !line.starts_with("package "));
         let constraint =
             heading.filter_map(|line| line.strip_prefix("//go:build").or(line.strip_prefix("// +build"))).next();

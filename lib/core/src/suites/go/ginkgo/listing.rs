@@ -10,9 +10,11 @@ use gate_report::Location;
 use gate_sandbox::End;
 use regex::Regex;
 
-use super::super::packages::Package;
-use super::super::{GoSuite, output};
-use super::{Event, Kind, Node, Spec, Specs};
+use super::super::output;
+use super::super::package::Package;
+use super::super::setup::Setup;
+use super::probe::{Event, Kind, Node};
+use super::specs::{Spec, Specs};
 use crate::cache::{self, digest};
 use crate::suites::Broken;
 use crate::tree::Snapshot;
@@ -36,20 +38,20 @@ struct DryRun {
 }
 
 /// The package has been built.
-pub fn list(suite: &GoSuite, desk: &mut Desk, package: &Package, bootstrap: &str) -> Result<Listed> {
+pub fn list(setup: &Setup, desk: &mut Desk, package: &Package, bootstrap: &str) -> Result<Listed> {
     let workspace = desk.world.workspace;
-    let name = format!("{}.specs", digest(&(&package.import_path, &suite.labels)));
-    let record = workspace.slot.path.join(suite.out()).join(name);
-    let inputs = suite.inputs(desk);
+    let name = format!("{}.specs", digest(&(&package.import_path, &setup.labels)));
+    let record = workspace.slot.path.join(setup.out()).join(name);
+    let inputs = setup.inputs(desk.world);
     if let Some(specs) = inputs.as_ref().and_then(|inputs| cache::recall(&record, inputs)) {
         return Ok(Listed::Specs(specs));
     }
-    let id = format!("{}::{bootstrap}", suite.label(package));
+    let id = format!("{}::{bootstrap}", setup.label(package));
     let whole = |why: &str| {
         workspace.tell(crate::Event::Warning(&format!("{id} runs as one test, because {why}")));
         Ok(Listed::Whole)
     };
-    let first = match dry_run(suite, desk, package, bootstrap)? {
+    let first = match dry_run(setup, desk, package, bootstrap)? {
         Ok(first) => first,
         Err(End::Code(0)) => return Ok(Listed::Whole),
         Err(_) => return whole("Ginkgo's dry run of it failed"),
@@ -62,7 +64,7 @@ pub fn list(suite: &GoSuite, desk: &mut Desk, package: &Package, bootstrap: &str
     }
     // A text with an address or a random name in it would match nothing in the next process.
     let keys = |run: &DryRun| run.specs.iter().map(|spec| spec.key.clone()).collect::<Vec<_>>();
-    if !dry_run(suite, desk, package, bootstrap)?.is_ok_and(|second| keys(&second) == keys(&first)) {
+    if !dry_run(setup, desk, package, bootstrap)?.is_ok_and(|second| keys(&second) == keys(&first)) {
         return whole("the texts of its specs change from run to run");
     }
     let specs = describe(first, package, bootstrap, &workspace.snapshot);
@@ -71,9 +73,9 @@ pub fn list(suite: &GoSuite, desk: &mut Desk, package: &Package, bootstrap: &str
 }
 
 /// Its leaks are dropped: they are in start-up code, which each spec runs again.
-fn dry_run(suite: &GoSuite, desk: &mut Desk, package: &Package, bootstrap: &str) -> Result<Result<DryRun, End>> {
+fn dry_run(setup: &Setup, desk: &mut Desk, package: &Package, bootstrap: &str) -> Result<Result<DryRun, End>> {
     let config = &desk.world.workspace.config;
-    let command = suite.binary(package).arg(format!("-test.run=^{bootstrap}$")).args(["-ginkgo.dry-run", "-gate.list"]);
+    let command = setup.binary(package).arg(format!("-test.run=^{bootstrap}$")).args(["-ginkgo.dry-run", "-gate.list"]);
     let (mut events, mut rest) = (Vec::new(), Clipped::default());
     let mut lines = Lines::new(|line| match Event::read(line) {
         Some((_, event)) => events.push(event),
@@ -82,9 +84,9 @@ fn dry_run(suite: &GoSuite, desk: &mut Desk, package: &Package, bootstrap: &str)
     let setting = Setting { timeout: Some(config.timeout().min(LONGEST_DRY_RUN)), ..Setting::default() };
     let end = desk.test(&command, &setting, &mut lines)?.exit.end;
     lines.finish();
-    if let Some(labels) = suite.labels.as_ref().filter(|_| events.is_empty() && rest.into_text().contains(BAD_LABELS)) {
+    if let Some(labels) = setup.labels.as_ref().filter(|_| events.is_empty() && rest.into_text().contains(BAD_LABELS)) {
         let message = format!("Ginkgo can't read labels = {labels:?}; write a filter such as \"fast && !cloud\"");
-        return Err(config.source.error(suite.span.clone(), message).into());
+        return Err(config.source.error(setup.span.clone(), message).into());
     }
     let Some(suite) =
         events.pop().filter(|last| last.kind == Kind::Suite && last.dry_run && last.total == events.len())

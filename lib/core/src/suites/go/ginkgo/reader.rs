@@ -6,7 +6,8 @@ use std::path::Path;
 use gate_report::Outcome;
 
 use super::super::output::{self, Exists};
-use super::{Event, Kind, MARKER, Spec};
+use super::probe::{Event, Kind, MARKER};
+use super::specs::Spec;
 use crate::suites::Said;
 use crate::world::Clipped;
 

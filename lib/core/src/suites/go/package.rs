@@ -1,0 +1,45 @@
+//! A module's packages, as far as building and running their tests needs them.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// Stands for a package that has a `TestMain` and no tests.
+pub const MAIN: &str = "TestMain";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Packages {
+    /// A case's target is its package's place here.
+    pub all: Vec<Package>,
+    /// For building any of them.
+    pub flags: Vec<String>,
+    /// The folders of other modules that they need. Only a listing fetches one that has gone.
+    pub fetched: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Package {
+    pub import_path: String,
+    /// As its `package` line has it.
+    pub name: String,
+    pub folder: PathBuf,
+    pub test_files: Vec<String>,
+    pub tests: Vec<Test>,
+    /// Relative to the suite's folder of binaries. Those in one subfolder can be built in one go.
+    pub binary: PathBuf,
+    /// Why `go` could not list its tests.
+    pub fault: Option<String>,
+    /// Changes with anything in the tree that its binary is made from. None if that can't be known.
+    pub inputs: Option<String>,
+    /// Its binary holds C or assembly of the tree's.
+    pub is_native: bool,
+    /// The test that runs its Ginkgo suite.
+    pub bootstrap: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Test {
+    pub name: String,
+    /// The file and line.
+    pub defined: Option<(String, u32)>,
+}
