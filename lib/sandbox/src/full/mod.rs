@@ -10,6 +10,7 @@ mod init;
 mod mounts;
 mod netlink;
 mod network;
+mod ordinary;
 mod prepared;
 mod programs;
 mod room;
@@ -19,7 +20,6 @@ mod server;
 mod survey;
 mod template;
 mod users;
-mod vacant;
 mod written;
 
 use std::net::TcpListener;
@@ -68,7 +68,7 @@ pub fn serve(layout: &Layout, line: &Line) -> Result<()> {
                 }
                 (Some((Order::Quit, _)), Some(running)) => running.quit()?,
                 (Some((Order::Kill, _)), Some(running)) => running.kill(&mut standby)?,
-                (Some((Order::Rest, _)), _) => standby.give_up_rooms(),
+                (Some((Order::Rest, _)), _) => standby.untouched = None,
                 // The command ended while the order was on its way.
                 (Some(_), None) => {}
             }

@@ -8,10 +8,10 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 use super::init::{self, Finished, NAMESPACES, Report};
+use super::ordinary;
 use super::prepared::Prepared;
 use super::sealed::Sealed;
 use super::server::{self, Server, Servers};
-use super::vacant::Vacant;
 use crate::channel::{Channel, retry};
 use crate::protocol::Ended;
 use crate::{End, Forking, Role, Spec, Traces, TreeMode};
@@ -20,33 +20,8 @@ use crate::{End, Forking, Role, Spec, Traces, TreeMode};
 #[derive(Default)]
 pub struct Standby {
     servers: Servers,
-    /// For the next test.
-    spare: Option<Vacant>,
-    /// For the spare after that.
-    untouched: Option<Sealed>,
-    /// A lone command needs no spare.
-    follows_a_test: bool,
-}
-
-impl Standby {
-    pub fn give_up_rooms(&mut self) {
-        self.spare = None;
-        self.untouched = None;
-        self.follows_a_test = false;
-    }
-
-    fn start_test(&mut self, prepared: &Prepared, spec: &Spec, streams: [OwnedFd; 3]) -> Result<(Pid, Channel)> {
-        let vacant = match self.spare.take() {
-            Some(spare) => spare,
-            None => Vacant::for_a_test(prepared, self.untouched.take())?,
-        };
-        let started = vacant.occupy(spec, streams)?;
-        if std::mem::replace(&mut self.follows_a_test, true) {
-            // If it can't be made, the next test will say why.
-            self.spare = Vacant::for_a_test(prepared, self.untouched.take()).ok();
-        }
-        Ok(started)
-    }
+    /// The last test's room, if the next may have it.
+    pub untouched: Option<Sealed>,
 }
 
 /// A command's init, and where it reports.
@@ -80,13 +55,11 @@ impl Running {
         standby.servers.reap();
         let mut streams: [_; 3] = streams.try_into().map_err(|_| anyhow!("the runner sent no standard streams"))?;
         let is_test = (spec.forking, spec.role, spec.tree) == (Forking::No, Role::Test, TreeMode::Layered);
-        if !is_test || !prepared.bins.are_arranged_for(&spec.programs) {
-            standby.give_up_rooms();
-            prepared.bins.arrange(&spec.programs)?;
-        }
+        let untouched = standby.untouched.take().filter(|_| is_test && prepared.bins.are_arranged_for(&spec.programs));
+        prepared.bins.arrange(&spec.programs)?;
         let ((init, report), kind) = match spec.forking {
-            Forking::No if is_test => (standby.start_test(prepared, &spec, streams)?, Kind::Ordinary),
-            Forking::No => (Vacant::new(prepared, spec.role, spec.tree)?.occupy(&spec, streams)?, Kind::Ordinary),
+            Forking::No if is_test => (ordinary::start_test(prepared, &spec, streams, untouched)?, Kind::Ordinary),
+            Forking::No => (ordinary::start(prepared, &spec, streams)?, Kind::Ordinary),
             Forking::Serve(number) => {
                 let (socket, far_end) = Channel::pair()?;
                 streams[0] = far_end.into();

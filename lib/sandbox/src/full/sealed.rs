@@ -1,8 +1,8 @@
 //! A room that may serve more than one test.
 //!
 //! Mounting a room and taking it apart is most of a sandbox's cost, and most tests write nothing. So a room
-//! that a test has left exactly as it was furnished goes on to a later one. Any change at all, even a file
-//! that was made and removed again, ends its use. Processes, IPC objects and `/proc` are new for every test.
+//! that a test has left exactly as it was furnished goes on to the next. Any change ends its use.
+//! Processes, IPC objects and `/proc` are new for every test.
 
 use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -14,7 +14,7 @@ use nix::sched::{CloneFlags, setns};
 use super::mounts;
 use super::prepared::Prepared;
 use super::room::{self, Room};
-use super::survey::Survey;
+use super::survey::{Survey, Tick};
 use crate::{Layout, paths};
 
 pub struct Sealed {
@@ -41,13 +41,13 @@ impl Sealed {
     }
 
     /// Call it in the room, once every process of the test has ended.
-    pub fn is_untouched(&self, layout: &Layout) -> bool {
-        // A write through a memory map can leave a file's times as they were.
+    pub fn is_untouched(&self, layout: &Layout, began: Tick) -> bool {
+        // These are the only files with contents, and a write through a memory map moves no time.
         let is_as_written = |(name, text): &(PathBuf, String)| {
             fs::read(Path::new(paths::HOME).join(name)).is_ok_and(|now| now == text.as_bytes())
         };
         nix::unistd::fchdir(&self.room.scratch).is_ok()
-            && self.survey.still_holds()
+            && self.survey.still_holds(began)
             && layout.home_files.iter().all(is_as_written)
     }
 
