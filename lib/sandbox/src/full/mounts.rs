@@ -32,6 +32,13 @@ pub fn bind(source: &Path, target: &Path) -> Result<()> {
         .with_context(|| format!("mount {} at {}", source.display(), target.display()))
 }
 
+/// Like [`show`], but where `source` is a mount it is moved. That copies nothing, and leaves the mount
+/// table shorter, which every Go program reads as it starts.
+pub fn hand_over(source: &Path, target: &Path) -> Result<()> {
+    make_place(source, target)?;
+    mount(Some(source), target, NONE, MsFlags::MS_MOVE, NONE).or_else(|_| bind(source, target))
+}
+
 /// Makes a file or folder at `target` that `source` can be mounted on.
 pub fn make_place(source: &Path, target: &Path) -> Result<()> {
     if source.is_dir() {

@@ -112,7 +112,7 @@ fn add_folders(root: &Path, prepared: &Prepared) -> Result<()> {
     for (top, link) in &prepared.template.tops {
         match link {
             Some(target) => files::link(&under(root, top), target)?,
-            None => mounts::show_read_only(&under(VIEW, top), &under(root, top))?,
+            None => hand_over_read_only(&under(VIEW, top), &under(root, top))?,
         }
     }
     let home = under(root, paths::HOME);
@@ -122,7 +122,7 @@ fn add_folders(root: &Path, prepared: &Prepared) -> Result<()> {
 fn add_kernel(root: &Path, prepared: &Prepared, role: Role) -> Result<()> {
     for device in DEVICES {
         mknod(&under(root, device), SFlag::S_IFREG, Mode::empty(), 0)?;
-        mounts::bind(Path::new(device), &under(root, device))?;
+        mounts::hand_over(Path::new(device), &under(root, device))?;
     }
     mounts::fresh("devpts", &under(root, PTYS), MsFlags::MS_NOEXEC, "newinstance,ptmxmode=666,mode=620")?;
     add_proc(&root.join("proc"), prepared, role)
@@ -153,9 +153,9 @@ fn add_mounts(root: &Path, prepared: &Prepared, role: Role) -> Result<()> {
         let (source, place) = (template::source(index), under(root, &mount.at));
         match (&mount.access, role) {
             (Access::ReadOnly | Access::Shared, _) | (Access::Output, Role::Build) | (_, Role::Toolchain) => {
-                mounts::show(&source, &place)?
+                mounts::hand_over(&source, &place)?
             }
-            (Access::Output, Role::Test) => mounts::show_read_only(&source, &place)?,
+            (Access::Output, Role::Test) => hand_over_read_only(&source, &place)?,
             (Access::Cache { .. }, Role::Test | Role::Build) => add_private_layer(index, &source, &place)?,
         }
     }
@@ -173,4 +173,9 @@ fn add_private_layer(index: usize, source: &Path, place: &Path) -> Result<()> {
     // Where an overlay is refused, a cache that can only be read is still a cache.
     mounts::overlay(&[&template::skeleton(index), source], &layer, place)
         .or_else(|_| mounts::show_read_only(source, place))
+}
+
+fn hand_over_read_only(source: &Path, place: &Path) -> Result<()> {
+    mounts::hand_over(source, place)?;
+    mounts::read_only(place)
 }

@@ -42,6 +42,11 @@ pub fn build(layout: &Layout, users: Users) -> Result<(Template, UnixListener)> 
     let root = layout.scratch.as_path();
     let view = under(root, VIEW);
     mounts::fresh("tmpfs", root, MsFlags::empty(), "mode=755")?;
+    // As mounts, a room can take them whole.
+    for top in ["/usr", "/etc", "/gate"].map(|top| under(&view, top)) {
+        fs::create_dir_all(&top)?;
+        mounts::bind(&top, &top)?;
+    }
 
     add_gate(&view, layout, users)?;
     cover_real_programs(root, &view, layout)?;
