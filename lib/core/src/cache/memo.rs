@@ -10,6 +10,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+/// The values carry no field names, so this must grow whenever the type of one changes.
+const FORMAT: u32 = 2;
+
 pub fn digest(value: &impl Hash) -> String {
     let mut hasher = Xxh3::new();
     value.hash(&mut hasher);
@@ -21,8 +24,10 @@ pub fn digest(value: &impl Hash) -> String {
 pub struct Stamp {
     size: u64,
     inode: u64,
+    #[serde(with = "postcard::fixint::le")]
     modified: i64,
     /// Of the inode, which no tool can set back. In nanoseconds, like `modified`.
+    #[serde(with = "postcard::fixint::le")]
     pub changed: i64,
 }
 
@@ -67,5 +72,5 @@ pub fn remember(file: &Path, key: &str, value: &impl Serialize) -> Result<()> {
 }
 
 fn heading(key: &str) -> String {
-    format!("gate {} {key}\n", env!("CARGO_PKG_VERSION"))
+    format!("gate {} {FORMAT} {key}\n", env!("CARGO_PKG_VERSION"))
 }

@@ -9,6 +9,7 @@ use std::thread;
 use anyhow::{Context, Result};
 
 use super::history::History;
+use super::index;
 use crate::common::result_of;
 use crate::git::{Repository, entries, split_entry};
 
@@ -43,9 +44,10 @@ pub struct Blob {
 }
 
 impl Listing {
-    pub fn working(repository: &Repository) -> Result<Self> {
+    /// `slot` is where to keep what needn't be asked again.
+    pub fn working(repository: &Repository, slot: &Path) -> Result<Self> {
         let mut listing = Self::default();
-        listing.add_working(repository, Path::new(""))?;
+        listing.add_working(repository, Path::new(""), slot)?;
         Ok(listing.sorted())
     }
 
@@ -88,10 +90,10 @@ impl Listing {
         self
     }
 
-    fn add_working(&mut self, repository: &Repository, at: &Path) -> Result<()> {
+    fn add_working(&mut self, repository: &Repository, at: &Path, slot: &Path) -> Result<()> {
         let (history, others) = thread::scope(|scope| {
             let others = scope.spawn(|| untracked(repository));
-            let index = repository.output(&["ls-files", "-z", "--stage"]);
+            let index = index::read(repository, slot);
             let history = index.and_then(|index| History::read(repository, at, index, None));
             (history, result_of(others))
         });
@@ -100,7 +102,7 @@ impl Listing {
             if !details.starts_with(SUBMODULE) {
                 self.files.push((joined(at, name), Origin::Tracked));
             } else if let Some(submodule) = self.submodule(repository, at, name)? {
-                self.add_working(&submodule, &joined(at, name))?;
+                self.add_working(&submodule, &joined(at, name), slot)?;
             }
         }
         self.add_untracked(&others?, at);
@@ -154,5 +156,6 @@ fn untracked(repository: &Repository) -> Result<Vec<u8>> {
 }
 
 fn joined(folder: &Path, name: &[u8]) -> PathBuf {
-    folder.join(OsStr::from_bytes(name))
+    let name = OsStr::from_bytes(name);
+    if folder.as_os_str().is_empty() { name.into() } else { folder.join(name) }
 }

@@ -6,25 +6,31 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
+use super::stats::{Stats, in_shares};
 use crate::cache::{self, Stamp};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Manifest {
     /// Sorted by name.
-    pub files: Vec<(Vec<u8>, Copied)>,
+    pub files: Vec<(ByteBuf, Copied)>,
     /// A changed folder tells that a file was slipped in.
     pub folders: Vec<(Vec<u8>, Stamp)>,
     /// See [`Snapshot`](super::Snapshot).
     pub digest: String,
     pub identity: String,
     pub shape: String,
+    /// For each of `files`, whether its copy was still as stamped when this was read.
+    #[serde(skip)]
+    pub intact: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Copied {
     pub state: State,
     pub copy: Stamp,
+    #[serde(with = "postcard::fixint::le")]
     pub contents: u128,
 }
 
@@ -59,7 +65,11 @@ impl Manifest {
     /// None unless it is whole, and the folders of `tree` are as it says.
     pub fn read(file: &Path, tree: &Path) -> Option<Self> {
         let manifest: Self = cache::recall(file, &key())?;
-        manifest.folders.iter().all(|(name, stamp)| folder_stamp(tree, name) == Some(*stamp)).then_some(manifest)
+        if manifest.folders.iter().any(|(name, stamp)| folder_stamp(tree, name) != Some(*stamp)) {
+            return None;
+        }
+        let intact = in_shares(&manifest.files, |files| check_copies(files, tree)).concat();
+        Some(Self { intact, ..manifest })
     }
 
     /// Works out the digests, and writes it.
@@ -76,6 +86,13 @@ impl Manifest {
         self.shape = cache::digest(&shape.collect::<Vec<_>>());
         cache::remember(file, &key(), self)
     }
+}
+
+/// A copy that can't be looked at is made again, and that says what is wrong.
+fn check_copies(files: &[(ByteBuf, Copied)], tree: &Path) -> Vec<bool> {
+    let mut copies = Stats::new(tree);
+    let stamps = files.iter().map(|(name, copied)| (copies.of(Path::new(OsStr::from_bytes(name))), copied.copy));
+    stamps.map(|(now, then)| matches!(now, Ok(Some(now)) if Stamp::from(now) == then)).collect()
 }
 
 pub fn folder_stamp(tree: &Path, name: &[u8]) -> Option<Stamp> {

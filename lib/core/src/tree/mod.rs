@@ -3,6 +3,7 @@
 //! The live folder would show ignored files, the modes of its clone, and edits made during a run.
 
 mod history;
+mod index;
 mod listing;
 mod manifest;
 mod objects;
@@ -78,7 +79,7 @@ impl Snapshot {
         };
         let Manifest { files, digest, identity, shape, .. } =
             copy().with_context(|| format!("copy the tree to {}", path.display()))?;
-        let files = files.into_iter().map(|(name, _)| OsString::from_vec(name).into()).collect();
+        let files = files.into_iter().map(|(name, _)| OsString::from_vec(name.into_vec()).into()).collect();
         Ok(Self { path, files, digest, identity, shape, warnings: listing.warnings })
     }
 
@@ -121,7 +122,7 @@ impl Snapshot {
 
 fn list(project: &Project, slot: &Slot, version: Version) -> Result<Listing> {
     match (version, &project.repository) {
-        (Version::Working, Some(repository)) => Listing::working(repository),
+        (Version::Working, Some(repository)) => Listing::working(repository, &slot.path),
         (Version::Working, None) => {
             let lent = project.git.lend(&slot.path.join("empty.git"), &project.top)?;
             Listing::untracked(&lent)

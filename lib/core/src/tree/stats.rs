@@ -11,6 +11,10 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, open};
 use nix::sys::stat::{FileStat, Mode, fstatat};
 
+use crate::common::result_of;
+
+const FILES_FOR_A_THREAD: usize = 2000;
+
 pub struct Stats<'a> {
     top: &'a Path,
     /// The last folder, relative to the top; with no descriptor if it isn't there.
@@ -43,4 +47,18 @@ fn if_there<T>(found: nix::Result<T>) -> nix::Result<Option<T>> {
         Err(Errno::ENOENT | Errno::ENOTDIR) => Ok(None),
         found => found.map(Some),
     }
+}
+
+/// Splits a long list between the cores, and joins what `look` makes of each share.
+pub fn in_shares<'a, T: Sync, R: Send>(files: &'a [T], look: impl Fn(&'a [T]) -> R + Sync) -> Vec<R> {
+    if files.len() <= FILES_FOR_A_THREAD {
+        return vec![look(files)];
+    }
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let look = &look;
+    std::thread::scope(|scope| {
+        let shares = files.chunks(files.len().div_ceil(threads).max(FILES_FOR_A_THREAD));
+        let started: Vec<_> = shares.map(|share| scope.spawn(move || look(share))).collect();
+        started.into_iter().map(result_of).collect()
+    })
 }

@@ -1,4 +1,4 @@
-//! Looks at every file on both sides, which is most of the start-up time in a large repository.
+//! Looks at every file in the checkout, which is most of the start-up time in a large repository.
 
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
@@ -10,12 +10,9 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::listing::Origin;
 use super::manifest::{Copied, Kind, Manifest, Source, State};
-use super::stats::Stats;
-use crate::cache::Stamp;
-use crate::common::result_of;
+use super::stats::{Stats, in_shares};
 
 const REPORTS: [&str; 5] = ["json", "xml", "html", "out", "log"];
-const FILES_FOR_A_THREAD: usize = 2000;
 
 type Listed = (PathBuf, Origin);
 
@@ -35,24 +32,12 @@ impl Wanted<'_> {
     }
 }
 
-pub fn survey<'a>(
-    files: &'a [Listed],
-    checkout: &'a Path,
-    tree: &'a Path,
-    old: &'a Manifest,
-) -> Result<Vec<Wanted<'a>>> {
-    let threads = || std::thread::available_parallelism().map_or(1, usize::from);
-    let share = if files.len() > FILES_FOR_A_THREAD { files.len().div_ceil(threads()) } else { 0 };
-    let mut shares = files.chunks(share.max(FILES_FOR_A_THREAD));
-    let mut wanted = std::thread::scope(|scope| {
-        let own = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|files| scope.spawn(move || look_at(files, checkout, tree, old))).collect();
-        let mut wanted = look_at(own, checkout, tree, old)?;
-        for other in others {
-            wanted.extend(result_of(other)?);
-        }
-        anyhow::Ok(wanted)
-    })?;
+pub fn survey<'a>(files: &'a [Listed], checkout: &'a Path, old: &'a Manifest) -> Result<Vec<Wanted<'a>>> {
+    let mut shares = in_shares(files, |files| look_at(files, checkout, old)).into_iter();
+    let mut wanted = shares.next().transpose()?.unwrap_or_default();
+    for share in shares {
+        wanted.append(&mut share?);
+    }
     // Where a tracked folder has become a link, writing its files would follow the link out of the copy.
     let links: HashSet<_> = wanted.iter().filter(|file| file.state.kind == Kind::Link).map(|file| file.path).collect();
     if !links.is_empty() {
@@ -61,10 +46,10 @@ pub fn survey<'a>(
     Ok(wanted)
 }
 
-fn look_at<'a>(files: &'a [Listed], checkout: &'a Path, tree: &'a Path, old: &'a Manifest) -> Result<Vec<Wanted<'a>>> {
-    let (mut sources, mut copies) = (Stats::new(checkout), Stats::new(tree));
+fn look_at<'a>(files: &'a [Listed], checkout: &'a Path, old: &'a Manifest) -> Result<Vec<Wanted<'a>>> {
+    let mut sources = Stats::new(checkout);
     // Both lists are sorted, so one pass over each pairs them.
-    let mut known = old.files.iter().peekable();
+    let mut known = old.files.iter().zip(&old.intact).peekable();
     let mut wanted = Vec::with_capacity(files.len());
     for (path, origin) in files {
         let inspected = inspect(path, origin, &mut sources).with_context(|| path.display().to_string())?;
@@ -72,11 +57,9 @@ fn look_at<'a>(files: &'a [Listed], checkout: &'a Path, tree: &'a Path, old: &'a
         let is_report = matches!(origin, Origin::Untracked)
             && path.extension().is_some_and(|extension| REPORTS.iter().any(|known| extension == *known));
         let name = path.as_os_str().as_bytes();
-        while known.next_if(|(earlier, _)| earlier.as_slice() < name).is_some() {}
-        let entry = known.next_if(|(same, _)| same == name).map(|(_, copied)| copied);
-        // A copy that can't be looked at is made again, and that says what is wrong.
-        let intact =
-            entry.filter(|copied| matches!(copies.of(path), Ok(Some(copy)) if Stamp::from(copy) == copied.copy));
+        while known.next_if(|((earlier, _), _)| earlier.as_slice() < name).is_some() {}
+        let entry = known.next_if(|((same, _), _)| same.as_slice() == name);
+        let intact = entry.filter(|(_, is_intact)| **is_intact).map(|((_, copied), _)| copied);
         wanted.push(Wanted { path, origin, state: State { kind, source, is_report }, intact });
     }
     Ok(wanted)

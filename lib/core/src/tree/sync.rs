@@ -39,7 +39,7 @@ pub fn sync(
         remove(tree).and_then(|()| make_folders(tree))?;
     }
     let old = old.unwrap_or_default();
-    let wanted = survey(&listing.files, checkout, tree, &old)?;
+    let wanted = survey(&listing.files, checkout, &old)?;
     let same_count = wanted.len() == old.files.len();
     if !is_new && same_count && wanted.iter().all(|file| file.current().is_some()) {
         drop(wanted);
@@ -59,7 +59,7 @@ pub fn sync(
     let mut new = Manifest::default();
     for file in &wanted {
         let copied = file.current().copied().map_or_else(|| copier.copy(file), Ok);
-        new.files.push((bytes(file.path).into(), copied.with_context(|| file.path.display().to_string())?));
+        new.files.push((bytes(file.path).to_vec().into(), copied.with_context(|| file.path.display().to_string())?));
     }
     // Each repository's `.git` is made now, so that its arrival doesn't change a stamped folder.
     listing.histories.iter().try_for_each(|history| make_folders(&history.git_dir(tree)))?;
