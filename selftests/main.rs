@@ -18,6 +18,7 @@ mod features {
     mod pytest;
     mod records;
     mod reports;
+    mod rooms;
     mod sandbox;
     mod stages;
     mod tree;

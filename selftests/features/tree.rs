@@ -64,6 +64,17 @@ fn it_follows_every_kind_of_change() {
 }
 
 #[test]
+fn it_follows_a_change_to_the_index_alone() {
+    let repo = Repo::with(&[(".gitignore", "forced\n")]);
+    repo.write("forced", "");
+    repo.exec("test ! -e forced").exits(0);
+    repo.git(&["add", "--force", "forced"]);
+    repo.exec("test -e forced").exits(0);
+    repo.git(&["rm", "--quiet", "--cached", "forced"]);
+    repo.exec("test ! -e forced").exits(0);
+}
+
+#[test]
 fn a_clone_made_under_umask_077_is_like_any_other() {
     let mut repo = Repo::with(&[("dir/file", "x"), ("run", "#!/bin/sh\n")]);
     assert_cmd::Command::new("chmod").args(["-R", "go-rwx"]).arg(&repo.path).assert().success();

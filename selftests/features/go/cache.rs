@@ -5,7 +5,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use super::{module, passing, source};
-use crate::support::Repo;
+use crate::support::{Repo, Run};
 
 fn binary(repo: &Repo, name: &str) -> PathBuf {
     let files = walkdir::WalkDir::new(repo.home.join(".cache/gate")).into_iter().map(Result::unwrap);
@@ -89,4 +89,73 @@ fn a_header_outside_its_package_reaches_the_binary() {
     assert_prints(&repo, "21");
     repo.write("include/ones.table", "#define ONES 2\n");
     assert_prints(&repo, "22");
+}
+
+#[test]
+fn the_listing_is_kept_only_through_edits_that_it_cannot_see() {
+    let repo = module(&[("a", "func TestPrints(t *testing.T) { fmt.Println(Word) }")]);
+    let lib = |word: &str| format!("package lib\nconst Word = {word:?}\n");
+    let uses = |name: &str| format!("import lib \"example.com/m/{name}\"\nconst Word = lib.Word\n");
+    let listing = || {
+        let mut files = walkdir::WalkDir::new(repo.home.join(".cache/gate")).into_iter().map(Result::unwrap);
+        let kept = files.find(|file| file.path().extension().is_some_and(|it| it == "listing")).unwrap();
+        kept.metadata().unwrap().modified().unwrap()
+    };
+    ["one", "two"].iter().for_each(|name| repo.write(format!("{name}/lib.go"), lib(name)));
+    repo.write("a/word", "embedded");
+    repo.write("a/a.go", "package x\nconst Word = 1\n");
+    repo.write("b/x_test.go", format!("//go:build ignore\n\n{}", passing("x", "TestLater")));
+    assert_prints(&repo, "1");
+    let before = listing();
+    repo.write("a/a.go", "package x\nconst Word = 2\n");
+    assert_prints(&repo, "2");
+    assert_eq!(listing(), before);
+
+    // Each of these brings in a new input. Were the listing kept, the edit to that input would be missed.
+    let comment = "/*\nfunc Hides() {}\n*/\n";
+    let embeds = "import _ \"embed\"\nvar _ = 0\n";
+    let steps = [
+        (uses("one"), "one/lib.go", lib("3"), "3"),
+        (format!("{comment}{}", uses("one")), "one/lib.go", lib("4"), "4"),
+        (format!("{comment}{}", uses("two")), "two/lib.go", lib("5"), "5"),
+        (format!("{embeds}var Word = 6\n"), "one/lib.go", lib("none"), "6"),
+        (format!("{embeds}//go:embed word\nvar Word string\n"), "a/word", "7".into(), "7"),
+    ];
+    for (source, input, edited, expected) in steps {
+        repo.write("a/a.go", format!("package x\n{source}"));
+        repo.run(&[]).exits(0);
+        repo.write(input, edited);
+        assert_prints(&repo, expected);
+    }
+    repo.write("b/x_test.go", passing("x", "TestLater"));
+    repo.run(&[]).gives(&[("TestPrints", "pass"), ("TestLater", "pass")]);
+}
+
+#[test]
+fn built_tests_start_while_the_rest_build_and_the_report_is_the_same() {
+    let repo = module(&[("a", "func TestA(t *testing.T) {}"), ("b", "func TestB(t *testing.T) {}")]);
+    let builds_after_the_start = |run: &Run| run.stdout.split_once("Running").unwrap().1.contains("Building");
+    assert!(!builds_after_the_start(repo.run(&[]).exits(0)));
+    for jobs in ["1", "2"] {
+        repo.write("a/x_test.go", source("x", &format!("func TestA(t *testing.T) {{ t.Error({jobs}) }}")));
+        let run = repo.run(&["-j", jobs]);
+        assert!(builds_after_the_start(run.exits(1).gives(&[("TestA", "fail"), ("TestB", "pass")])));
+        assert_eq!(run.test("TestA").reason.unwrap(), jobs);
+    }
+    repo.write("a/x_test.go", source("x", "func TestA(t *testing.T) { undefined() }"));
+    let entries = |run: &Run| {
+        run.exits(1).gives(&[("example.com/m/a", "error"), ("TestB", "pass")]);
+        run.report().tests.into_iter().map(|test| (test.id, test.output, test.rerun)).collect::<Vec<_>>()
+    };
+    let beside = repo.run(&[]);
+    assert!(builds_after_the_start(&beside));
+    fs::remove_dir_all(repo.home.join(".cache/gate")).unwrap();
+    assert_eq!(entries(&beside), entries(&repo.run(&[])));
+}
+
+#[test]
+fn the_projects_own_linker_flags_hold() {
+    let repo = module(&[("a", "var Word = \"unset\"\nfunc TestPrints(t *testing.T) { fmt.Println(Word) }")]);
+    repo.write("gate.toml", "[env]\nset = { GOFLAGS = \"-ldflags=-X=example.com/m/a.Word=linked\" }\n");
+    assert_prints(&repo, "linked");
 }

@@ -86,10 +86,14 @@ fn missing_modules_are_fetched_first_also_for_an_ordinary_user() {
     repo.run(&[]).exits(3).says("could not fetch the modules that example.com/m needs").says("127.0.0.1:9");
     repo.env.remove("GOPROXY");
     repo.run(&[]).exits(0).gives(&[("TestDep", "pass")]);
+    // The module cache is read-only.
+    let unlock = || assert_cmd::Command::new("chmod").args(["-R", "u+w"]).arg(&repo.home).assert().success();
+    unlock();
+    std::fs::remove_dir_all(repo.home.join("go/pkg/mod")).unwrap();
+    repo.run(&[]).exits(0).says("Fetching");
     std::fs::remove_dir_all(proxy).unwrap();
-    repo.write("README", "A change, so that `go` looks again.");
+    repo.write("README", "A new file, so that `go` looks again.");
     repo.run(&[]).exits(0);
     assert_eq!(repo.git(&["status", "--short"]), "?? README");
-    // The module cache is read-only, which would defeat the clean-up.
-    assert_cmd::Command::new("chmod").args(["-R", "u+w"]).arg(&repo.home).assert().success();
+    unlock();
 }

@@ -1,0 +1,87 @@
+//! A test that writes nothing hands its mounts on to the next. Nothing that any test does may come with them.
+
+use std::collections::BTreeSet;
+
+use crate::support::Repo;
+
+/// Prints when its root was made, then all that another test could have changed.
+const LOOK: &str = r#"stat -c %z /
+    find / /src /dev/pts -xdev -printf '%p %y %m %s %n %l\n' 2>&1 | grep -vE '^/(src/.git/|proc )' | sort
+    cat ~/.aws/config word; ipcs; echo /proc/[0-9]*; nice; ulimit -Sn
+    /usr/bin/python3 -c 'import os; print([[name for name in os.listxattr(path) if "gate" in name] for path in ("/tmp", "/src")])'
+    command -v made-up || echo no program"#;
+
+const MAPPED_WRITE: &str = r#"/usr/bin/python3 -c '
+import mmap, os
+mapped = mmap.mmap(os.open(os.environ["AWS_CONFIG_FILE"], os.O_RDWR), 0)
+mapped[0] = mapped[1]'"#;
+
+const CHANGES: [&str; 16] = [
+    "touch /tmp/x",
+    "mkdir /var/tmp/x",
+    "touch /dev/shm/x",
+    "touch $XDG_RUNTIME_DIR/x",
+    "echo >>~/.aws/config",
+    "mv ~/.aws/config ~/.aws/gifnoc",
+    MAPPED_WRITE,
+    "chmod 700 /tmp",
+    "chmod u+w /; touch /x; chmod u-w /",
+    "chmod 600 /dev/pts/ptmx",
+    "echo new >word",
+    "rm word",
+    r#"/usr/bin/python3 -c 'import os; os.setxattr("/src", "user.gate", b"")' || true"#,
+    "ipcmk -Q; ipcmk -S 1; setsid sleep 60 &",
+    "renice -n 5 -p 1 || true; prlimit --pid 1 --nofile=99 || true",
+    r#"printf '[[fake]]\nprogram = "made-up"\nreplies = [{}]' | gate fake add"#,
+];
+
+#[test]
+fn no_change_reaches_the_next_test() {
+    let steps = CHANGES.iter().flat_map(|change| [*change, LOOK]);
+    let names: Vec<_> = (0..).map(|place| format!("{place:02}")).take(2 + 2 * CHANGES.len()).collect();
+    let scripts: Vec<_> = names.iter().map(String::as_str).zip([LOOK, LOOK].into_iter().chain(steps)).collect();
+    let mut repo = Repo::scripts("", &scripts);
+    repo.write("word", "old\n");
+    let check = |repo: &mut Repo, cache: &str| {
+        // With no times from an earlier run, the tests run in the order of their names.
+        repo.set_env("XDG_CACHE_HOME", repo.home.join(cache));
+        let run = repo.run(&["-j", "1"]);
+        run.exits(0);
+        let look = |place: usize| {
+            let output = run.test(&format!("{place:02}.sh")).output;
+            output.split_once('\n').map(|(made, seen)| (made.to_owned(), seen.to_owned())).unwrap()
+        };
+        let (made, first) = look(0);
+        assert!(first.contains("/home/gate/.aws/config f 644") && first.contains("\nold\n"), "{first}");
+        assert_eq!(look(1), (made, first.clone()), "a test that only looks should hand its room on");
+        let lines = |text: &str| text.lines().map(String::from).collect::<BTreeSet<_>>();
+        let leaky = CHANGES
+            .iter()
+            .zip((3..).step_by(2))
+            .map(|(change, place)| (change, &lines(&look(place).1) ^ &lines(&first)));
+        let leaky: Vec<_> = leaky.filter(|(_, difference)| !difference.is_empty()).collect();
+        assert!(leaky.is_empty(), "these changes reached the next test: {leaky:#?}");
+    };
+    check(&mut repo, "first");
+    repo.leave_root();
+    check(&mut repo, "second");
+}
+
+#[test]
+fn a_room_is_not_kept_from_one_stage_to_the_next() {
+    let stage = |name: &str| {
+        format!(
+            "[[stage]]\nname = {name:?}\n[[suite]]\nkind = \"command\"\nname = {name:?}\nstage = {name:?}\nfiles = \"{name}/*\"\n"
+        )
+    };
+    let when = "#!/bin/sh\nstat -c %z /; sleep 0.02";
+    let repo = Repo::with(&[
+        ("gate.toml", &(stage("one") + &stage("two"))),
+        ("one/a", when),
+        ("one/b", when),
+        ("two/c", when),
+    ]);
+    let run = repo.run(&["-j", "1"]);
+    let [a, b, c] = ["one/a", "one/b", "two/c"].map(|name| run.exits(0).test(name).output);
+    assert!(a == b && b != c, "{a}{b}{c}");
+}
