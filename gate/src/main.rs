@@ -6,6 +6,7 @@
 
 mod cli;
 mod commands;
+mod excuse;
 mod exit;
 mod invocation;
 mod outputs;

@@ -11,8 +11,7 @@ use gate_config::Level;
 use gate_core::Interrupted;
 use gate_core::cache::digest;
 use gate_core::runner::{self, Options};
-use gate_core::world::bare::{Bare, Launch};
-use gate_core::world::{Command, Equipment, Setting, Trial, Workspace, World};
+use gate_core::world::{Bare, Command, Environment, Equipment, Launch, Setting, Trial, Workspace};
 use gate_report::{Status, TestResult, Verdict};
 use gate_sandbox::Role;
 
@@ -87,14 +86,27 @@ impl Bare for Hook {
         host::equip(workspace, equipment)
     }
 
-    fn run(&self, world: &World, command: &Command, setting: &Setting, launch: Launch) -> Result<Trial> {
+    fn run(
+        &self,
+        workspace: &Workspace,
+        environment: &Environment,
+        command: &Command,
+        setting: &Setting,
+        launch: Launch,
+    ) -> Result<Trial> {
         let ran = match setting.role {
-            Role::Test => self.host.run(world, command, setting, launch),
+            Role::Test => self.host.run(workspace, environment, command, setting, launch),
             // Only what runs the tests' own code has a time limit, as a listing that imports them does.
             _ if !self.builds && setting.timeout.is_none() => return launch(command, setting),
             // A poisoned toolchain must not write the operator's caches.
-            _ => open_to_builds(&world.workspace.slot.path.join("out")).and_then(|()| {
-                self.host.run(world, command, &Setting { role: Role::Build, ..setting.clone() }, launch)
+            _ => open_to_builds(&workspace.slot.path.join("out")).and_then(|()| {
+                self.host.run(
+                    workspace,
+                    environment,
+                    command,
+                    &Setting { role: Role::Build, ..setting.clone() },
+                    launch,
+                )
             }),
         };
         if let Some(error) = ran.as_ref().err().filter(|error| !error.is::<Interrupted>()) {

@@ -38,7 +38,7 @@ pub fn run_on(world: &World, host: &MadeUp, command: &Command) -> Result<Said> {
     let mut stderr = Clipped::default();
     let launch =
         |command: &Command, setting: &Setting| desk.run(command, setting, None, &mut stdout, Some(&mut stderr));
-    let trial = host.run(world, command, &Setting::default(), Box::new(launch))?;
+    let trial = host.run(world.workspace, &world.environment, command, &Setting::default(), Box::new(launch))?;
     Ok(Said { stdout, stderr: stderr.into_text(), reached: trial.findings.leaks })
 }
 

@@ -198,3 +198,12 @@ fn output_that_cannot_be_written_is_never_green_and_leaves_red_as_exit_1() {
     });
     assert_eq!(found, table.map(|(_, line, code)| (line, Some(code))));
 }
+
+#[test]
+fn the_override_that_a_leak_suggests_excuses_no_other_test() {
+    let scripts = [("leak", "aws s3 ls || true"), ("leak.sh-too", "aws s3 ls || true")];
+    let run = Repo::scripts("", &scripts).run(&["--exact", "sh::leak.sh"]);
+    let (_, advice) = run.exits(1).stdout.split_once("add an [[override]] with ").unwrap();
+    let config = format!("[[override]]\n{}", advice.lines().next().unwrap().replace(" and ", "\n"));
+    Repo::scripts(&config, &scripts).run(&[]).gives(&[("leak.sh", "pass"), ("leak.sh-too.sh", "leak")]);
+}

@@ -6,6 +6,7 @@ use gate_formats::{one_line, printable};
 use gate_report::{Leak, LeakKind, Note, NoteKind, TestResult};
 
 use super::style::Style;
+use crate::excuse::exactly;
 
 /// From each end of a test's output. The reports have more.
 const LINES_SHOWN: usize = 60;
@@ -29,7 +30,7 @@ pub fn details(style: Style, test: &TestResult) -> String {
     lines.extend(findings(style, test).iter().flat_map(|finding| finding.lines()).map(String::from));
     let known: BTreeSet<_> = test.leaks.iter().take(LEAKS_SHOWN).map(Leak::as_known).collect();
     if !known.is_empty() {
-        let excuse = format!("match = {:?} and known = {:?}", test.id, Vec::from_iter(&known));
+        let excuse = format!("match = {:?} and known = {:?}", exactly(&test.id), Vec::from_iter(&known));
         lines.push(format!("To accept that for now, add an [[override]] with {}", printable(&excuse)));
     }
     if let (Some(triage), Some(evidence)) = (test.triage, &test.evidence) {

@@ -8,7 +8,6 @@ mod progress;
 mod stream;
 mod style;
 mod summary;
-mod words;
 
 use std::io;
 use std::sync::OnceLock;
@@ -21,7 +20,6 @@ use gate_report::{Report, Status};
 
 pub use stream::{Stream, complain, print};
 pub use style::Style;
-pub use words::{count, plural};
 
 use crate::exit;
 use actions::{Actions, Commands};

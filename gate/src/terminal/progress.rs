@@ -7,7 +7,7 @@ use gate_core::Event;
 use gate_formats::one_line;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::words::count;
+use gate_text::count;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
 const REDRAW_EVERY: Duration = Duration::from_millis(100);

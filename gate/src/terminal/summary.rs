@@ -5,7 +5,7 @@ use gate_report::{Counts, Report, StageResult, StageStatus, TestResult, Verdict}
 
 use super::failure;
 use super::style::Style;
-use super::words::count;
+use gate_text::count;
 
 /// Of notes and of files left out, unless `--verbose`.
 const LINES_SHOWN: usize = 20;

@@ -1,4 +1,4 @@
-//! How much one test can make the runner hold. `docs/fakes.md` states each of these.
+//! How much one test can make the runner hold. `docs/fakes.md` states those that a test can meet.
 
 /// Of a request's body, a call's stdin or its files: what rules search. Also the largest reply file.
 pub const CONTENT: usize = 16 << 20;

@@ -51,7 +51,7 @@ impl Health {
         row(out, "cache", &format!("{:.1} MiB in {}", state.cache_bytes as f64 / f64::from(1 << 20), state.cache))?;
         rows(out, "abandoned", first_few(&state.abandoned))?;
         for run in &state.runs {
-            row(out, "run", &format!("{}  {}, {}", run.finished, run.verdict, count(run.tests as u64, "test")))?;
+            row(out, "run", &format!("{}  {}, {}", run.finished, run.verdict, count(run.tests, "test")))?;
             rows(out, "  leaks", first_few(&run.leaks))?;
             rows(out, "  flaky", first_few(&run.flaky))?;
         }
@@ -87,7 +87,7 @@ impl Health {
             }
         }
         hidden.iter().try_for_each(|(kind, more)| row(out, kind.as_str(), &format!("and {more} more")))?;
-        writeln!(out, "\n{}.", count(self.problems.len() as u64 + self.omitted.values().sum::<u64>(), "problem"))
+        writeln!(out, "\n{}.", count(self.problems.len() + self.omitted.values().sum::<usize>(), "problem"))
     }
 }
 

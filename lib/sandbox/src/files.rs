@@ -3,10 +3,13 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
 
 /// Copies what is in `from` into the folder `to`, with modes, file times and links as they are.
 pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
@@ -53,6 +56,16 @@ fn unlock(top: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// A path, and each that its symbolic links lead through.
+pub fn hops(path: impl Into<PathBuf>) -> impl Iterator<Item = PathBuf> {
+    let follow = |path: &PathBuf| {
+        let next = path.parent()?.join(path.read_link().ok()?);
+        let goes_up = next.iter().any(|part| part == "..");
+        Some(if goes_up { next.parent()?.canonicalize().ok()?.join(next.file_name()?) } else { next })
+    };
+    std::iter::successors(Some(path.into()), follow).take(MOST_LINKS)
 }
 
 /// Writes a file, and the folders that lead to it.

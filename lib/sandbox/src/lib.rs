@@ -32,8 +32,9 @@ pub use layout::{Access, Cover, Layout, Limits, Mount, Network, Program, Program
 pub use lower::confined::landlock_abi;
 pub use probe::probe;
 pub use process::pin_runner_state;
+pub use protocol::WORKER_FLAG;
 pub use spec::{Blocked, BlockedKind, Changes, End, Exit, Forking, Io, Role, Services, Spec, Traces, TreeMode};
-pub use worker::{WORKER_FLAG, serve};
+pub use worker::serve;
 
 /// Only `full` has a stand-in for root, and only Linux has `full`.
 #[cfg(not(target_os = "linux"))]

@@ -26,8 +26,6 @@ pub(crate) const SYSTEM_ROOTS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/l
 /// What people, not packages, fill.
 pub(crate) const NOT_SYSTEM: [&str; 3] = ["/usr/local", "/usr/src", "/usr/home"];
 
-const MOST_LINKS: usize = 40;
-
 /// Whether a path of the host is visible in every sandbox, under the same name.
 pub fn is_system(path: &Path) -> bool {
     SYSTEM_ROOTS.iter().any(|root| path.starts_with(root)) && !NOT_SYSTEM.iter().any(|root| path.starts_with(root))
@@ -37,8 +35,7 @@ pub fn is_system(path: &Path) -> bool {
 pub fn service_socket() -> Option<PathBuf> {
     // Below `full`, links lead here through a `shim` that has a link to the socket beside it. It counts
     // even if the runner has gone, so that a shim never becomes the gate's command line.
-    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
-    let links = std::iter::successors(crate::sys::executed_path(), follow).take(MOST_LINKS);
+    let links = crate::sys::executed_path().into_iter().flat_map(crate::files::hops);
     let mut shims = links.filter(|link| link.ends_with(under("", SHIM)));
     let beside = shims.find_map(|shim| under(shim.parent()?.parent()?, SOCKET).read_link().ok());
     beside.or_else(|| Some(PathBuf::from(SOCKET)).filter(|socket| socket.exists()))

@@ -29,8 +29,7 @@ const LIMITS: [(Resource, u64, u64); 7] = [
 
 /// What the runner itself needs: files that the sandbox can read, children it can wait for, and descriptors.
 pub fn pin_runner_state() -> Result<()> {
-    #[cfg(debug_assertions)]
-    if crate::unguard::switched_off().is_some_and(|guard| guard == "process") {
+    if is_unguarded() {
         return Ok(());
     }
     umask(Mode::from_bits_truncate(0o022));
@@ -40,13 +39,20 @@ pub fn pin_runner_state() -> Result<()> {
 }
 
 pub fn pin_state() -> Result<()> {
-    #[cfg(debug_assertions)]
-    if crate::unguard::switched_off().is_some_and(|guard| guard == "process") {
+    if is_unguarded() {
         return Ok(());
     }
     umask(Mode::from_bits_truncate(0o022));
     SigSet::empty().thread_set_mask()?;
     LIMITS.into_iter().try_for_each(|(resource, soft, hard)| limit(resource, soft, hard))
+}
+
+/// Never in a release build.
+fn is_unguarded() -> bool {
+    #[cfg(debug_assertions)]
+    return crate::unguard::switched_off().is_some_and(|guard| guard == "process");
+    #[cfg(not(debug_assertions))]
+    false
 }
 
 pub fn limit(resource: Resource, soft: u64, hard: u64) -> Result<()> {

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{End, Layout, Spec, Traces};
 
+/// The argument that makes the binary a worker.
+pub const WORKER_FLAG: &str = "--sandbox-worker";
+
 /// An error crosses as its text.
 pub type Answer<T> = Result<T, String>;
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fmt;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -9,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::Programs;
@@ -110,6 +112,21 @@ pub enum End {
     /// It printed more than the limit.
     Flooded,
     Cancelled,
+}
+
+/// Follows "it", as in "it exited 2".
+impl fmt::Display for End {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Code(code) => write!(formatter, "exited {code}"),
+            Self::Signal(signal) => {
+                write!(formatter, "was ended by {}", Signal::try_from(signal).map_or("a signal", Signal::as_str))
+            }
+            Self::TimedOut => formatter.write_str("timed out"),
+            Self::Flooded => formatter.write_str("printed too much"),
+            Self::Cancelled => formatter.write_str("was interrupted"),
+        }
+    }
 }
 
 /// What a command tried, and left behind.

@@ -10,13 +10,10 @@ use crate::line::Line;
 use crate::protocol::Start;
 use crate::{lower, probe, sys};
 
-/// The argument that makes the binary a worker.
-pub const WORKER_FLAG: &str = "--sandbox-worker";
-
 /// Serves the runner on standard input until it hangs up.
 pub fn serve() -> Result<()> {
-    if std::env::args_os().nth(2).is_some_and(|argument| argument == probe::ARGUMENT) {
-        return probe::try_guards();
+    if std::env::args_os().nth(2).is_some_and(|argument| argument == probe::inside::ARGUMENT) {
+        return probe::inside::try_guards();
     }
     sys::close_inherited_descriptors()?;
     // Signals from the operator's terminal are for the runner, which ends the commands in order.

@@ -6,4 +6,4 @@ mod show;
 pub mod yaml;
 
 pub use decode::{Text, line_at};
-pub use show::{count, is_unprintable, one_line, printable};
+pub use show::{count, is_unprintable, one_line, plural, printable};

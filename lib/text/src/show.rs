@@ -57,6 +57,10 @@ fn skip_colour(text: &str) -> Option<&str> {
 }
 
 /// `1 test`, `2 tests`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {}", plural(number, noun))
+}
+
+pub fn plural(number: usize, noun: &str) -> String {
+    if number == 1 { noun.into() } else { format!("{noun}s") }
 }

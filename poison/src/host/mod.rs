@@ -26,9 +26,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gate_core::world::bare::Launch;
 use gate_core::world::programs::{OPTIONAL_TOOLS, TRIPWIRES};
-use gate_core::world::{Command, Equipment, Setting, Trial, Workspace, World};
+use gate_core::world::{Command, Environment, Equipment, Launch, Setting, Trial, Workspace};
 use gate_sandbox::{Access, End, Forking, Mount, Program, TreeMode, paths};
 use tempfile::NamedTempFile;
 
@@ -110,10 +109,16 @@ impl MadeUp {
     }
 
     /// Runs a command on this host. The trial's leaks are whatever it reached.
-    pub fn run(&self, world: &World, command: &Command, setting: &Setting, launch: Launch) -> Result<Trial> {
-        let workspace = world.workspace;
+    pub fn run(
+        &self,
+        workspace: &Workspace,
+        gated: &Environment,
+        command: &Command,
+        setting: &Setting,
+        launch: Launch,
+    ) -> Result<Trial> {
         let (log, log_inside) = share(workspace, b"")?;
-        let mut order = self.order(world, command, log_inside);
+        let mut order = self.order(workspace, gated, command, log_inside);
         if setting.tree == TreeMode::Direct {
             // What is written there would outlast this host.
             order.state.files.retain(|file, _| !is_in_tree(file) && !file.starts_with(".git/"));
@@ -138,10 +143,10 @@ impl MadeUp {
         Ok(trial)
     }
 
-    fn order(&self, world: &World, command: &Command, log: PathBuf) -> Order {
+    fn order(&self, workspace: &Workspace, gated: &Environment, command: &Command, log: PathBuf) -> Order {
         Order {
             argv: command.argv.iter().map(|word| self.moved(word)).collect(),
-            env: self.environment(world, command).into_iter().collect(),
+            env: self.environment(workspace, gated, command).into_iter().collect(),
             cwd: self.moved(&command.cwd.clone().into()).into(),
             state: State { env: BTreeMap::new(), ..self.state.clone() },
             other_checkout: self.other_checkout.clone(),
@@ -151,9 +156,14 @@ impl MadeUp {
     }
 
     /// The sandbox's own, without the gate's pins and with the poisons.
-    fn environment(&self, world: &World, command: &Command) -> BTreeMap<OsString, OsString> {
-        let mut env = world.environment.of(command);
-        let configured = &world.workspace.config.env.set;
+    fn environment(
+        &self,
+        workspace: &Workspace,
+        gated: &Environment,
+        command: &Command,
+    ) -> BTreeMap<OsString, OsString> {
+        let mut env = gated.of(command);
+        let configured = &workspace.config.env.set;
         env.retain(|name, _| {
             let name = name.to_string_lossy();
             configured.keys().any(|set| set.0 == name) || !THE_GATES_OWN.iter().any(|start| name.starts_with(start))

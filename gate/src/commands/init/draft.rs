@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gate_config::Glob;
 use gate_report::{Leak, Status, TestResult};
+use gate_text::count;
 use toml::Value;
 
-use crate::terminal::count;
+use crate::excuse::exactly;
 
 /// A leak in every test of a package with this many is in its start-up code, and gets one entry.
 const WHOLE_PACKAGE: usize = 10;
@@ -88,16 +89,6 @@ fn known_leaks(tests: &[TestResult]) -> BTreeMap<String, BTreeSet<String>> {
     }
     known.retain(|_, leaks| !leaks.is_empty());
     known
-}
-
-/// As it is, an id would be a substring of longer ones, and excuse them too.
-fn exactly(id: &str) -> String {
-    let glob = id.replace('*', "?").replacen("::", ":?", 1);
-    // A doctest's name has its line, which any edit above it moves.
-    match glob.rsplit_once(" (line ") {
-        Some((start, _)) if glob.ends_with(')') => format!("{start} (line *)"),
-        _ => glob,
-    }
 }
 
 fn suite_table(kind: &str) -> String {

@@ -2,8 +2,9 @@
 
 use gate_formats::one_line;
 use gate_report::{Finding, IsolationReport, Mode, PoisonResult, Verdict};
+use gate_text::count;
 
-use crate::terminal::{Style, count};
+use crate::terminal::Style;
 
 const WIDEST_CELL: usize = 200;
 const TITLES: [&str; 5] = ["TEST", "POISON", "CLEAN", "HOSTILE", "REACHED"];

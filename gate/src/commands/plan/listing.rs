@@ -8,7 +8,7 @@ use gate_report::{Location, Report, Status, TestResult, Verdict};
 
 use super::load::Loaded;
 use super::table::title;
-use crate::terminal::plural;
+use gate_text::plural;
 
 /// A case with its place in the plan, counted from 1.
 struct Numbered<'a> {

@@ -11,7 +11,9 @@ use anyhow::{Context, Result, bail};
 use gate_sandbox::files::remove;
 use gate_sandbox::outposts;
 
-use super::{CHECKOUTS, Cache, RUNNING, digest, entries, is_own, make_folders, name_starts, not_cleaned, open_lock};
+use super::folders::{entries, is_own, make_folders, name_starts, not_cleaned, open_lock};
+use super::memo::digest;
+use super::root::{CHECKOUTS, Cache, RUNNING};
 
 /// The folder of a slot that holds copies of the operator's own files, for one run only.
 pub const PRIVATE_COPIES: &str = "private";

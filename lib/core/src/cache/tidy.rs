@@ -13,8 +13,10 @@ use std::time::{Duration, SystemTime};
 use gate_sandbox::files::remove;
 use walkdir::WalkDir;
 
+use super::folders::{entries, is_own, name_starts, not_cleaned};
+use super::memo::{digest, recall, remember};
+use super::root::{CHECKOUTS, Cache, LOCK, RUNNING};
 use super::slot::{outposts_of, remove_all};
-use super::{CHECKOUTS, Cache, LOCK, RUNNING, digest, entries, is_own, name_starts, not_cleaned, recall, remember};
 
 /// Starts the name of a folder in [`super::temp`] that is needed for seconds. One that is left is swept.
 pub const THROWAWAY_PREFIX: &str = "gate-throwaway-";

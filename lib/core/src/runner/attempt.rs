@@ -3,7 +3,6 @@
 use anyhow::Result;
 use gate_report::{Note, NoteKind, Outcome, Status, TestResult};
 use gate_sandbox::{End, TreeMode};
-use nix::sys::signal::Signal;
 
 use super::hints;
 use super::judge::{Facts, judge, sort_out};
@@ -122,13 +121,7 @@ impl Bench<'_> {
 
     fn reason(&self, entry: &TestResult, said: &Said, trial: &Trial, setting: &Setting) -> Option<String> {
         let limits = &self.world.layout.limits;
-        let ending = match trial.exit.end {
-            End::Signal(signal) => {
-                format!("was ended by {}", Signal::try_from(signal).map_or("a signal", Signal::as_str))
-            }
-            End::Code(code) => format!("exited {code}"),
-            _ => "was ended".into(),
-        };
+        let ending = trial.exit.end;
         Some(match (entry.status, entry.leaks.first(), entry.broken.first()) {
             (Status::Pass, ..) => return None,
             (Status::Skip, ..) => return said.reason.clone(),

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use gate_report::{Report, Status, TestResult, Triage};
 
-use super::Options;
+use super::options::Options;
 use crate::Event;
 use crate::suites::Found;
 use crate::tree::Version;

@@ -9,9 +9,10 @@ use gate_report::TestResult;
 use super::attempt::Bench;
 use super::builds::{Builds, Built};
 use super::frame::Framing;
+use super::options::Options;
 use super::past::Past;
 use super::unit::Unit;
-use super::{Options, advice, lower, pool, triage};
+use super::{advice, lower, pool, triage};
 use crate::{Event, Interrupted};
 
 #[derive(Default)]

@@ -6,8 +6,8 @@ use anyhow::Result;
 use gate_config::Scope;
 use gate_report::{LeftOut, TestResult};
 
-use super::Options;
 use super::builds::{self, Builds};
+use super::options::Options;
 use super::rules::Rulebook;
 use super::selection::Selection;
 use super::shard::Splitter;

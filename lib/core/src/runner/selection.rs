@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Options;
+use super::options::Options;
 
 pub struct Selection<'a> {
     options: &'a Options,

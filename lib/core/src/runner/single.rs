@@ -10,9 +10,10 @@ use gate_report::{Outcome, Report, TestResult, Verdict};
 use gate_sandbox::End;
 
 use super::judge::{Facts, judge, sort_out};
+use super::options::Options;
 use super::prepare::{Building, Preparation};
 use super::rules::Rulebook;
-use super::{Options, hints, lower};
+use super::{hints, lower};
 use crate::suites::{Discovered, Found, discover};
 use crate::usage;
 use crate::world::{Clipped, Command, Setting, Workspace, World};

@@ -8,10 +8,11 @@ use gate_report::{Report, Shard, StageResult, StageStatus, TestResult};
 
 use super::attempt::Bench;
 use super::execute::execute;
+use super::options::Options;
 use super::prepare::{Building, Preparation, Prepared};
 use super::rules::Rulebook;
 use super::selection::Selection;
-use super::{Options, advice, base, needs, shard, verdict};
+use super::{advice, base, needs, shard, verdict};
 use crate::suites::{Discovered, Found, discover};
 use crate::world::{Equipment, Workspace, World};
 use crate::{Interrupted, usage};

@@ -8,7 +8,7 @@ use gate_report::{Location, Outcome};
 use gate_sandbox::End;
 use globset::GlobBuilder;
 
-use super::discover::Request;
+use super::request::Request;
 use super::{Case, Listing, Ran, Said, Suite};
 use crate::tree::Snapshot;
 use crate::world::{Clipped, Command, Desk, Setting};

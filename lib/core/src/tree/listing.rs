@@ -8,6 +8,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
+use super::blobs::Blob;
 use super::history::History;
 use super::index;
 use crate::common::result_of;
@@ -35,12 +36,6 @@ pub enum Origin {
     Blob(Arc<Blob>),
     /// A submodule that is not checked out.
     EmptyFolder,
-}
-
-pub struct Blob {
-    pub repository: Arc<Repository>,
-    pub mode: String,
-    pub id: String,
 }
 
 impl Listing {

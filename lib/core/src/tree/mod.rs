@@ -2,6 +2,7 @@
 //!
 //! The live folder would show ignored files, the modes of its clone, and edits made during a run.
 
+mod blobs;
 mod history;
 mod index;
 mod listing;

@@ -16,9 +16,9 @@ use anyhow::{Context, Result};
 use gate_sandbox::files::remove;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::blobs::Blobs;
 use super::listing::{Listing, Origin};
 use super::manifest::{Copied, Kind, Manifest, Source, State, folder_stamp};
-use super::objects::Blobs;
 use super::survey::{Wanted, survey};
 use crate::cache::{give_to_sandbox, make_folders};
 

@@ -5,7 +5,10 @@ use std::sync::Mutex;
 
 use gate_sandbox::{Layout, Program, Sandbox, paths};
 
-use super::{Desk, Equipment, World, covers};
+use super::assembly::World;
+use super::covers;
+use super::desk::Desk;
+use super::equipment::Equipment;
 
 pub struct Annex {
     layout: Layout,

@@ -5,7 +5,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use super::{Equipment, Workspace, show_program};
+use super::equipment::Equipment;
+use super::tools::show_program;
+use super::workspace::Workspace;
 use crate::cache::{self, Stamp};
 use crate::host::Host;
 

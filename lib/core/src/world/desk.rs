@@ -1,85 +1,19 @@
 //! Runs commands in a world's sandboxes, with fakes answering their calls.
 
-use std::ffi::OsString;
-use std::io::{self, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use gate_fakes::{Findings, Provider, Rules, Session};
-use gate_report::{Leak, LeakKind};
-use gate_sandbox::{
-    BlockedKind, Changes, End, Exit, Forking, Io, Layout, Program, Role, Sandbox, Services, Spec, TreeMode, paths,
-};
+use gate_fakes::Session;
+use gate_report::Leak;
+use gate_sandbox::{End, Forking, Io, Layout, Program, Role, Sandbox, Spec};
 
-use super::{Clipped, World};
+use super::assembly::World;
+use super::command::{Command, Setting, Trial};
+use super::fakes::Fakes;
+use super::output::Clipped;
 use crate::Interrupted;
-
-/// What to run, in the paths that a sandbox has.
-#[derive(Clone, Debug, Default)]
-pub struct Command {
-    pub argv: Vec<OsString>,
-    pub cwd: PathBuf,
-    /// What the language's own runner would set.
-    pub env: Vec<(String, OsString)>,
-    /// A folder to put first on `PATH`.
-    pub path: Option<PathBuf>,
-    /// It prints its stacks on SIGQUIT.
-    pub dumps_on_quit: bool,
-}
-
-impl Command {
-    /// `folder` is relative to the top of the tree.
-    pub fn new<S: Into<OsString>>(argv: impl IntoIterator<Item = S>, folder: &Path) -> Self {
-        Self { argv: argv.into_iter().map(Into::into).collect(), cwd: in_tree(folder), ..Self::default() }
-    }
-
-    pub fn arg(mut self, arg: impl Into<OsString>) -> Self {
-        self.argv.push(arg.into());
-        self
-    }
-
-    pub fn args<S: Into<OsString>>(self, args: impl IntoIterator<Item = S>) -> Self {
-        args.into_iter().fold(self, Self::arg)
-    }
-
-    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
-        self.env.push((name.into(), value.into()));
-        self
-    }
-}
-
-/// Where a path that is relative to the top of the tree is in a sandbox.
-pub fn in_tree(path: &Path) -> PathBuf {
-    Path::new(paths::TREE).join(path).components().collect()
-}
-
-/// How one sandbox differs from the rest.
-#[derive(Clone, Default)]
-pub struct Setting {
-    /// Of the tests that share it.
-    pub ids: Vec<String>,
-    pub rules: Rules,
-    pub absent: Vec<String>,
-    pub timeout: Option<Duration>,
-    pub role: Role,
-    pub tree: TreeMode,
-    pub terminal: bool,
-    pub forking: Forking,
-}
-
-/// One run of one command.
-#[derive(Clone, Debug)]
-pub struct Trial {
-    pub exit: Exit,
-    /// Its leaks include the packets and sockets that the sandbox blocked.
-    pub findings: Findings,
-}
 
 pub struct ToolOutput {
     pub succeeded: bool,
@@ -94,6 +28,13 @@ pub struct Desk<'a> {
     /// Where its worker comes from, and goes back to.
     idle: &'a Mutex<Vec<Sandbox>>,
     sandbox: Option<Sandbox>,
+}
+
+impl World<'_> {
+    /// A place for one thread to run commands, one after another.
+    pub fn desk(&self) -> Desk<'_> {
+        Desk::new(self, &self.layout, &self.idle)
+    }
 }
 
 impl<'a> Desk<'a> {
@@ -132,7 +73,7 @@ impl<'a> Desk<'a> {
         let world = self.world;
         let launch = |command: &Command, setting: &Setting| self.launch(command, setting, stdin, stdout, stderr);
         match &world.workspace.bare {
-            Some(bare) => bare.run(world, command, setting, Box::new(launch)),
+            Some(bare) => bare.run(world.workspace, &world.environment, command, setting, Box::new(launch)),
             None => launch(command, setting),
         }
     }
@@ -161,7 +102,7 @@ impl<'a> Desk<'a> {
             forking: setting.forking,
         };
         let ids: Vec<_> = setting.ids.iter().map(String::as_str).collect();
-        let fakes = Fakes(Session::new(setting.rules.clone(), &ids, Arc::clone(&world.authority)), false.into());
+        let fakes = Fakes::new(Session::new(setting.rules.clone(), &ids, Arc::clone(&world.authority)));
         let mut sandbox = match self.sandbox.take() {
             Some(sandbox) => sandbox,
             None => Sandbox::start(world.level, self.layout).context("start a sandbox")?,
@@ -178,18 +119,8 @@ impl<'a> Desk<'a> {
             return Err(Interrupted.into());
         }
         // What a server did to its fakes, its copies would not have done to theirs.
-        exit.traces.no_server |= matches!(spec.forking, Forking::Serve(_)) && fakes.1.into_inner();
-        let mut findings = fakes.0.finish();
-        findings.more_leaks += exit.traces.more_blocked;
-        findings.leaks.extend(exit.traces.blocked.iter().map(|blocked| {
-            let kind = match blocked.kind {
-                BlockedKind::Network => LeakKind::Network,
-                BlockedKind::Socket => LeakKind::Socket,
-                BlockedKind::Exec => LeakKind::Exec,
-            };
-            Leak { count: blocked.count, ..Leak::new(kind, &blocked.target) }
-        }));
-        Ok(Trial { exit, findings })
+        exit.traces.no_server |= matches!(spec.forking, Forking::Serve(_)) && fakes.was_called();
+        Ok(Trial { findings: fakes.findings(&exit.traces), exit })
     }
 }
 
@@ -198,40 +129,5 @@ impl Drop for Desk<'_> {
         // A worker that has died is not kept, and the next command gets a new one.
         let alive = self.sandbox.take_if(|sandbox| sandbox.rest().is_ok());
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(alive);
-    }
-}
-
-/// Joins the sandbox to the fakes, which know nothing of each other. The flag says that they were used.
-struct Fakes(Session, AtomicBool);
-
-impl Services for Fakes {
-    fn call(&self, stream: UnixStream, changes: &dyn Changes) {
-        self.1.store(true, Ordering::Relaxed);
-        self.0.serve_call(stream, &Provided(changes));
-    }
-
-    fn web(&self, stream: TcpStream, dialled: SocketAddr) {
-        self.1.store(true, Ordering::Relaxed);
-        self.0.serve_web_as(stream, dialled);
-    }
-
-    fn dns(&self, query: &[u8]) -> Option<Vec<u8>> {
-        self.0.answer_dns(query)
-    }
-
-    fn close(&self) {
-        self.0.close();
-    }
-}
-
-struct Provided<'a>(&'a dyn Changes);
-
-impl Provider for Provided<'_> {
-    fn add_program(&self, name: &str) -> io::Result<()> {
-        self.0.add_shim(name)
-    }
-
-    fn open_port(&self, address: SocketAddr) -> io::Result<()> {
-        self.0.open_port(address)
     }
 }

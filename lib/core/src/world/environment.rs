@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use gate_config::{Config, Stage};
 use gate_sandbox::paths::{BIN, CA_BUNDLE, HOME, RUNTIME, TEMP, USER};
 
-use super::{Command, Equipment};
+use super::command::Command;
+use super::equipment::Equipment;
 use crate::host::Host;
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";

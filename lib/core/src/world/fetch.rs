@@ -6,20 +6,19 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::Workspace;
+use super::workspace::Workspace;
 use crate::{Event, Interrupted};
 
 const GLANCE: Duration = Duration::from_millis(10);
 
 /// Runs a command that executes none of the project's code, and returns its standard output.
 pub fn fetch(workspace: &Workspace, what: &str, command: &mut Command) -> Result<String> {
-    let context = workspace.context;
-    (context.observer)(Event::Fetching(what));
+    workspace.tell(Event::Fetching(what));
     let (stdout, stderr) = (tempfile::tempfile_in(&workspace.slot.path)?, tempfile::tempfile_in(&workspace.slot.path)?);
     let started = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn();
     let mut child = started.with_context(|| format!("fetch {what}"))?;
     let status = loop {
-        if context.cancel.is_set() {
+        if workspace.context.cancel.is_set() {
             child.kill().and_then(|()| child.wait())?;
             return Err(Interrupted.into());
         }

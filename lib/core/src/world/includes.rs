@@ -8,8 +8,9 @@ use gate_config::Stage;
 use gate_sandbox::paths::{HOME, TREE};
 use gate_sandbox::{Access, Mount, files};
 
-use super::{Equipment, Workspace};
-use crate::cache::{digest, give_to_sandbox};
+use super::equipment::Equipment;
+use super::workspace::Workspace;
+use crate::cache::{PRIVATE_COPIES, digest, give_to_sandbox};
 use crate::common::resolve;
 
 /// Returns the holes, for the report.
@@ -71,7 +72,7 @@ fn is_closed_to_others(path: &Path) -> bool {
 
 /// Root's tests run as `nobody`, who could not read what root has asked to show.
 fn copy_for_the_stand_in(workspace: &Workspace, source: &Path) -> Result<PathBuf> {
-    let copy = workspace.slot.folder(super::PRIVATE_COPIES)?.join(digest(&source));
+    let copy = workspace.slot.folder(PRIVATE_COPIES)?.join(digest(&source));
     files::remove(&copy)?;
     if source.is_dir() {
         std::fs::create_dir(&copy)?;

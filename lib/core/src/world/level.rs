@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use gate_config::Level;
 use gate_sandbox::{Layout, Sandbox};
 
-use super::Workspace;
+use super::workspace::Workspace;
 use crate::Interrupted;
 use crate::cache::{self, Stamp};
 

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gate_config::{Config, Stage, SystemTools, did_you_mean};
-use gate_sandbox::{Program, Programs};
+use gate_config::{Config, Stage, SystemTools, suggestion};
+use gate_sandbox::{Program, Programs, files};
 
-use super::{Equipment, Workspace, tools};
+use super::equipment::Equipment;
+use super::managers::real_program;
+use super::tools;
+use super::workspace::Workspace;
 use crate::host::Host;
 
 pub const TRIPWIRES: [&str; 15] = [
@@ -30,7 +33,7 @@ pub(super) fn tripwires(config: &Config, live: Option<&Stage>) -> Result<BTreeSe
     let mut names: BTreeSet<String> = TRIPWIRES.map(String::from).into();
     names.extend(config.tripwires.add.iter().map(|name| name.0.clone()));
     if let Some(name) = config.tripwires.remove.iter().find(|name| !names.contains(&name.0)) {
-        let fix = did_you_mean(&name.0, TRIPWIRES).map_or("remove it".into(), |name| format!("did you mean `{name}`?"));
+        let fix = suggestion(&name.0, TRIPWIRES).unwrap_or("remove it".into());
         return Err(config.source.error(name.span(), format!("`{}` is not a tripwire; {fix}", name.0)).into());
     }
     names.retain(|name| config.tripwires.remove.iter().all(|removed| removed.0 != *name));
@@ -59,13 +62,13 @@ pub(super) fn arrange(
         let line = config.source.line(tool.span().start);
         let missing =
             || format!("{}:{line}: `tools` names {}, which is not on PATH; install it", config.source.name, tool.0);
-        let program = tools::real_program(workspace, &tool.0)?.with_context(missing)?;
+        let program = real_program(workspace, &tool.0)?.with_context(missing)?;
         tools::show_program(&tool.0, &program, workspace, equipment)?;
     }
     // One that is missing is reported when its stage's needs are checked.
     let hermetic = config.stage.iter().filter(|stage| !stage.live).map(|stage| &**stage);
     for tool in hermetic.chain(live).flat_map(|stage| &stage.needs.tools).filter(|tool| !tripwires.contains(&tool.0)) {
-        if let Some(program) = tools::real_program(workspace, &tool.0)? {
+        if let Some(program) = real_program(workspace, &tool.0)? {
             tools::show_program(&tool.0, &program, workspace, equipment)?;
         }
     }
@@ -84,7 +87,6 @@ pub(super) fn arrange(
 
 /// A system program's name, and that of each link it leads through: `sh` needs `dash`.
 pub(super) fn names_on_the_way(name: &str) -> Vec<String> {
-    let follow = |path: &std::path::PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
-    let chain = std::iter::successors(Host::system_program(name), follow).take(16);
+    let chain = Host::system_program(name).into_iter().flat_map(files::hops);
     chain.filter_map(|path| Some(Path::file_name(&path)?.to_string_lossy().into_owned())).collect()
 }

@@ -9,37 +9,16 @@ use anyhow::{Context, Result};
 use gate_sandbox::paths::{INSTALL_BINS, is_system};
 use gate_sandbox::{Access, Mount, Program};
 
-use super::{Equipment, Workspace};
-use crate::host::{Host, output_of};
+use super::equipment::Equipment;
+use super::managers::real_program;
+use super::workspace::Workspace;
+use crate::host::Host;
 
 /// Of a program's own prefix, the parts that hold code. Settings and tokens are kept elsewhere in it.
 const CODE: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
 /// Under HOME: prefixes that many programs share, and that hold their data too.
 const SHARED_PREFIXES: [&str; 4] = ["", ".local", ".cargo", "go"];
 const MOST_INTERPRETERS: usize = 4;
-
-/// The program that `name` runs in the operator's shell, seen through a version manager's shim.
-pub fn real_program(workspace: &Workspace, name: &str) -> Result<Option<PathBuf>> {
-    let host = workspace.context.host;
-    let Some(found) = host.which(name) else { return Ok(None) };
-    let Some(manager) = manager_of(host, &found) else { return Ok(Some(found)) };
-    // The manager fails when none of its versions has the program.
-    let answer = output_of(host.command(&manager).args(["which", name]).current_dir(workspace.project.path()));
-    Ok(answer.ok().map(|path| PathBuf::from(String::from_utf8_lossy(&path).trim())).filter(|path| path.is_file()))
-}
-
-/// pyenv and its kin, asdf and mise keep shims in `NAME/shims`. rustup's are links to rustup itself.
-fn manager_of(host: &Host, program: &Path) -> Option<PathBuf> {
-    let folder = program.parent()?;
-    if !folder.ends_with("shims") {
-        let rustup = folder.join("rustup");
-        let stamp = crate::cache::Stamp::of;
-        return (program != rustup && stamp(&rustup).is_some() && stamp(&rustup) == stamp(program)).then_some(rustup);
-    }
-    let home = folder.parent()?;
-    let name = home.file_name()?.to_str()?.trim_start_matches('.');
-    Some(home.join("bin").join(name)).filter(|manager| manager.is_file()).or_else(|| host.which(name))
-}
 
 /// Makes `name` run `program` in the sandbox.
 pub fn show_program(name: &str, program: &Path, workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use gate_sandbox::{Access, Layout, Mount, Network, Program, paths, unguard};
 
-use super::{Environment, Workspace};
+use super::environment::Environment;
+use super::workspace::Workspace;
 
 pub fn apply(workspace: &Workspace, mut layout: Layout, mut environment: Environment) -> Result<(Layout, Environment)> {
     let (host, top) = (workspace.context.host, &workspace.project.top);

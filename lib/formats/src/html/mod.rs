@@ -38,9 +38,9 @@ pub fn write_isolation_html(report: &IsolationReport, out: &mut dyn Write) -> io
         verdict: report.verdict,
         summary: format!(
             "{} from {} and {}",
-            count(report.findings.len() as u64, "finding"),
-            count(report.compared as u64, "test"),
-            count(report.poisons.len() as u64, "poison")
+            count(report.findings.len(), "finding"),
+            count(report.compared, "test"),
+            count(report.poisons.len(), "poison")
         ),
         level: &report.level,
         script: ISOLATION_SCRIPT,

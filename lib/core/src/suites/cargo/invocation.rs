@@ -13,7 +13,7 @@ use super::toolchain::Toolchain;
 use super::workspaces::Root;
 use crate::cache::{Slot, digest};
 use crate::host::Host;
-use crate::suites::discover::Request;
+use crate::suites::request::Request;
 use crate::suites::{Broken, OUT};
 use crate::tree::Snapshot;
 use crate::world::{Command, Equipment};

@@ -6,7 +6,7 @@ use cargo_metadata::Target;
 
 use super::packages::{Kind, Package};
 use super::workspaces::{MANIFEST, Root};
-use crate::suites::discover::Request;
+use crate::suites::request::Request;
 
 #[derive(Hash)]
 pub struct Labels {

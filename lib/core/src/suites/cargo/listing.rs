@@ -55,13 +55,8 @@ fn list(desk: &mut Desk, command: &Command) -> Result<Listed> {
     {
         return Ok(Listed::Names(names));
     }
-    let ending = match end {
-        End::Code(code) => format!("exited {code}"),
-        End::TimedOut => "timed out".into(),
-        _ => "was ended".into(),
-    };
     stderr.push(&stdout);
-    Ok(Listed::Failed(format!("it {ending} before it had listed its tests\n{}", stderr.into_text())))
+    Ok(Listed::Failed(format!("it {end} before it had listed its tests\n{}", stderr.into_text())))
 }
 
 /// The names that `--list` printed, or None if it did not finish. Start-up code may print too, so only as many lines

@@ -32,7 +32,7 @@ use anyhow::Result;
 use gate_report::Outcome;
 use gate_sandbox::End;
 
-use super::discover::{Request, unavailable};
+use super::request::{Request, unavailable};
 use super::{Case, Listing, Ran, Said, Suite};
 use crate::Event;
 use crate::world::{Clipped, Command, Desk, Lines, Setting};

@@ -29,12 +29,6 @@ pub fn on_host(host: &Host, program: &Path) -> Command {
     command
 }
 
-/// The rustup that a proxy is a symbolic or hard link to.
-pub fn behind(program: &Path) -> Option<PathBuf> {
-    let beside = [program.with_file_name("rustup"), program.canonicalize().ok()?.with_file_name("rustup")];
-    beside.into_iter().find(|rustup| Stamp::of(rustup) == Stamp::of(program))
-}
-
 /// Changes when a toolchain is installed or made the default.
 pub fn state(host: &Host) -> Option<[Option<Stamp>; 2]> {
     let home = host.var("RUSTUP_HOME").map(PathBuf::from).or(host.home.as_ref().map(|home| home.join(".rustup")))?;

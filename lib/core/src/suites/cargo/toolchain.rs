@@ -14,7 +14,7 @@ use super::pin::Pin;
 use super::rustup;
 use crate::cache::{self, Stamp};
 use crate::host::output_of;
-use crate::world::{Equipment, Workspace, real_program, show_program};
+use crate::world::{Equipment, Workspace, real_program, rustup_behind, show_program};
 
 const INSTALL: &str = "install Rust, or add its bin folder to PATH";
 const PROGRAMS: [&str; 7] = ["cargo", "rustc", "rustdoc", "rustfmt", "cargo-fmt", "cargo-clippy", "clippy-driver"];
@@ -47,7 +47,7 @@ impl Toolchain {
         let rustc = operators_rustc(workspace)?;
         let mut toolchain = Self::recall_or_describe(workspace, &rustc, pin.as_ref())?;
         let version = toolchain.version.clone();
-        if rustup::behind(&rustc).is_some() {
+        if rustup_behind(&rustc).is_some() {
             toolchain.show_whole(workspace, equipment)?;
         } else {
             if let Some(Pin { file, channel }) = pin.filter(|pin| !pin.is_met_by(&version)) {
@@ -74,7 +74,7 @@ impl Toolchain {
         if let Some(known) = cache::recall(&record, &key).filter(Self::is_unchanged) {
             return Ok(known);
         }
-        let found = match rustup::behind(rustc) {
+        let found = match rustup_behind(rustc) {
             Some(rustup) => Self::describe(workspace, &rustup::rustc(host, &rustup, pin)?)?,
             None => Self::describe(workspace, rustc)?,
         };
@@ -99,7 +99,7 @@ impl Toolchain {
         let mut programs = BTreeMap::new();
         for name in PROGRAMS {
             let own = [sysroot.join("bin").join(name), rustc.with_file_name(name)];
-            let found = match own.into_iter().find(|path| path.is_file() && rustup::behind(path).is_none()) {
+            let found = match own.into_iter().find(|path| path.is_file() && rustup_behind(path).is_none()) {
                 None if name == "cargo" => real_program(workspace, name)?,
                 own => own,
             };
@@ -151,7 +151,7 @@ impl Toolchain {
 /// rustup's proxy, or else the real program, seen through any other version manager.
 fn operators_rustc(workspace: &Workspace) -> Result<PathBuf> {
     let found = workspace.context.host.which("rustc").with_context(|| format!("`rustc` is not on PATH; {INSTALL}"))?;
-    if rustup::behind(&found).is_some() {
+    if rustup_behind(&found).is_some() {
         return Ok(found);
     }
     real_program(workspace, "rustc")?.with_context(|| format!("`rustc` does not work; {INSTALL}"))

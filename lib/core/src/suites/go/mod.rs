@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::discover::{Request, unavailable};
+use super::request::{Request, unavailable};
 use super::{Broken, Case, Listing, Ran, Suite};
 use crate::world::{Command, Desk, Lines, Setting, World};
 use cases::Catalog;

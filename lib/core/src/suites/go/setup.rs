@@ -9,7 +9,7 @@ use super::modules::Module;
 use super::package::{Package, Packages};
 use super::toolchain::Toolchain;
 use crate::cache::digest;
-use crate::suites::discover::Request;
+use crate::suites::request::Request;
 use crate::suites::{Flavor, OUT};
 use crate::world::{Command, World};
 

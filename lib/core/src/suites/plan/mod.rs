@@ -22,7 +22,7 @@ use gate_plan::{Plan, Step};
 
 pub use outline::{Outline, outline, target_named};
 
-use super::discover::Request;
+use super::request::Request;
 use super::{Broken, Case, Listing, Ran, Suite};
 use crate::world::{Command, Desk, Setting};
 use steps::{Job, Opened, Steps};

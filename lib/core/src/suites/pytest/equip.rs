@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gate_sandbox::Program;
+use gate_sandbox::files;
 use gate_sandbox::paths::{BIN, INSTALL_BINS, is_system};
 
 use super::interpreter::{Installation, Interpreter, setting};
@@ -16,7 +17,6 @@ use crate::world::{Equipment, Workspace, show_program};
 const CODE: [&str; 6] = ["bin", "lib", "lib64", "include", "share", "pyvenv.cfg"];
 /// Under these, and under HOME and its `.local`, `bin` and `lib` hold the operator's other programs too.
 const SHARED_PREFIXES: [&str; 5] = ["/", "/usr", "/usr/local", "/opt", "/opt/homebrew"];
-const MOST_LINKS: usize = 16;
 
 pub struct Shown {
     /// A folder in the sandbox whose `python` and `python3` are this interpreter.
@@ -32,7 +32,7 @@ pub fn show(python: &Interpreter, workspace: &Workspace, equipment: &mut Equipme
         // Its scripts name it by whichever path it was made under.
         show_code(environment, equipment);
         show_code(&environment.canonicalize()?, equipment);
-        hops(&python.program).skip(1).for_each(|hop| show_hop(hop, &python.base, equipment));
+        files::hops(&python.program).skip(1).for_each(|hop| show_hop(hop, &python.base, equipment));
         add_scripts(environment, equipment)?;
     }
     let packages = show_packages(python, equipment)?;
@@ -56,16 +56,6 @@ fn show_installation(base: &Installation, workspace: &Workspace, equipment: &mut
     }
     show_once(&base.library, equipment);
     Ok(())
-}
-
-/// A path, and each that its links lead through.
-fn hops(path: &Path) -> impl Iterator<Item = PathBuf> {
-    let follow = |path: &PathBuf| {
-        let next = path.parent()?.join(path.read_link().ok()?);
-        let goes_up = next.iter().any(|part| part == "..");
-        Some(if goes_up { next.parent()?.canonicalize().ok()?.join(next.file_name()?) } else { next })
-    };
-    std::iter::successors(Some(path.into()), follow).take(MOST_LINKS)
 }
 
 /// Makes a path on the way from a virtual environment to its Python lead there in the sandbox too.

@@ -10,7 +10,7 @@ use super::roots::Root;
 use super::{driver, equip};
 use crate::cache::{Slot, digest, make_folders};
 use crate::suites::OUT;
-use crate::suites::discover::Request;
+use crate::suites::request::Request;
 use crate::world::{Command, Workspace, in_tree};
 
 pub struct Pytest {

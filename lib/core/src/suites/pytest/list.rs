@@ -71,7 +71,7 @@ pub fn list(pytest: &mut Pytest, desk: &mut Desk) -> Result<Listed> {
             return Ok(Listed { tests: collected.tests, ..listed });
         }
         check_installation(&pytest.python, &collected, trial.exit.end)?;
-        let ending = ending(trial.exit.end);
+        let ending = trial.exit.end;
         let output = collected.output.into_text();
         let Some(file) = collected.importing.filter(|_| pytest.fatal_files.len() < MOST_FATAL_FILES) else {
             let output = format!("pytest {ending} before it had collected the tests\n{output}");
@@ -134,15 +134,6 @@ fn check_installation(python: &Path, collected: &Collected, end: End) -> Result<
         bail!("{python} does not start in the sandbox; check that any user may read it\n{}", output.trim_end());
     }
     Ok(())
-}
-
-fn ending(end: End) -> String {
-    match end {
-        End::TimedOut => "ran out of time".into(),
-        End::Code(code) => format!("exited {code}"),
-        End::Signal(signal) => format!("was ended by signal {signal}"),
-        End::Flooded | End::Cancelled => "printed too much".into(),
-    }
 }
 
 fn broken(pytest: &Pytest, name: &str, location: Option<Location>, output: String) -> Broken {

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::discover::{Request, unavailable};
+use super::request::{Request, unavailable};
 use super::{Case, Listing, Ran, Suite};
 use crate::world::{Command, Desk, Lines, Setting};
 use forks::{Forks, Server};

@@ -1,0 +1,115 @@
+//! What a language implements, and the values that pass between it and the runner.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use gate_report::{Leak, LeftOut, Location, Outcome};
+
+use crate::world::{Command, Desk, Setting, Trial, World};
+
+/// Where builds leave what tests run. It is the slot's `out` folder.
+pub const OUT: &str = "/gate/out";
+
+/// How to build, as the command line asks.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub struct Flavor {
+    pub race: bool,
+    pub cover: bool,
+}
+
+/// A failing test is a value. An error means that this machine can't give the suite a verdict.
+pub trait Suite: Send + Sync {
+    /// Only these ids are wanted, so a suite that must build in order to list may pass over the rest.
+    fn narrow(&mut self, _ids: &[String]) {}
+
+    /// Fetches dependencies and names the tests, building only what that takes.
+    fn list(&mut self, desk: &mut Desk) -> Result<Listing>;
+
+    /// Makes these targets ready to run, and returns those that did not build.
+    fn build(&self, _desk: &mut Desk, _targets: &BTreeSet<usize>) -> Result<Vec<Broken>> {
+        Ok(Vec::new())
+    }
+
+    /// Those of these targets that take time to build, and can be built while the others' tests run.
+    fn stale(&self, _world: &World, _targets: &BTreeSet<usize>) -> BTreeSet<usize> {
+        BTreeSet::new()
+    }
+
+    /// Steps to run like tests, before the first test and after the last. Their id is the start of its tests' ids.
+    fn frame(&self) -> Option<[Case; 2]> {
+        None
+    }
+
+    /// What runs these tests of one target in one process.
+    fn command(&self, cases: &[&Case]) -> Command;
+
+    /// Runs them in one sandbox.
+    fn run(&self, cases: &[&Case], desk: &mut Desk, setting: &Setting) -> Result<Ran>;
+
+    /// Whether a file holds tests or their data, and none of the code under test.
+    fn is_test_file(&self, file: &Path) -> bool;
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub cases: Vec<Case>,
+    pub broken: Vec<Broken>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// One test.
+#[derive(Clone, Debug, Default)]
+pub struct Case {
+    /// `TARGET::NAME`, unique and stable.
+    pub id: String,
+    pub name: String,
+    /// The suite's own number for the package, binary or file that holds it.
+    pub target: usize,
+    /// Relative to the top of the tree. Rule files in it apply to this test.
+    pub folder: PathBuf,
+    pub location: Option<Location>,
+    /// Tests of one target with the same group run in one process, in the order listed.
+    pub group: Option<String>,
+    /// It runs with nothing else running.
+    pub serial: bool,
+    /// It is no test: it stands for a target that has none, and must still build.
+    pub build_only: bool,
+}
+
+/// Something that did not build or list. It gets an entry of its own.
+#[derive(Clone, Debug, Default)]
+pub struct Broken {
+    /// Whose tests it takes the place of.
+    pub target: Option<usize>,
+    pub id: String,
+    pub output: String,
+    /// What relative paths in the output start from.
+    pub folder: PathBuf,
+    pub location: Option<Location>,
+    pub leaks: Vec<Leak>,
+}
+
+pub struct Ran {
+    pub trial: Trial,
+    /// One for each case, in order.
+    pub said: Vec<Said>,
+}
+
+/// What a test reported about itself.
+#[derive(Clone, Debug, Default)]
+pub struct Said {
+    /// None if it gave no result.
+    pub outcome: Option<Outcome>,
+    pub output: String,
+    /// Where several share a process.
+    pub seconds: Option<f64>,
+    /// One line on why it failed or skipped.
+    pub reason: Option<String>,
+    /// The failing line.
+    pub location: Option<Location>,
+    /// It can't be judged, for `reason`. Unless it is red anyway it is `not-run`, and the run has no verdict.
+    pub unjudged: bool,
+    /// Where it had a sandbox to itself, what that saw.
+    pub trial: Option<Trial>,
+}

@@ -1,0 +1,72 @@
+//! Joins the sandbox to the fakes, which know nothing of each other.
+
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use gate_fakes::{Findings, Provider, Session};
+use gate_report::{Leak, LeakKind};
+use gate_sandbox::{BlockedKind, Changes, Services, Traces};
+
+pub struct Fakes {
+    session: Session,
+    was_called: AtomicBool,
+}
+
+impl Fakes {
+    pub fn new(session: Session) -> Self {
+        Self { session, was_called: false.into() }
+    }
+
+    pub fn was_called(&self) -> bool {
+        self.was_called.load(Ordering::Relaxed)
+    }
+
+    /// What the fakes saw, and what the sandbox blocked.
+    pub fn findings(self, traces: &Traces) -> Findings {
+        let mut findings = self.session.finish();
+        findings.more_leaks += traces.more_blocked;
+        findings.leaks.extend(traces.blocked.iter().map(|blocked| {
+            let kind = match blocked.kind {
+                BlockedKind::Network => LeakKind::Network,
+                BlockedKind::Socket => LeakKind::Socket,
+                BlockedKind::Exec => LeakKind::Exec,
+            };
+            Leak { count: blocked.count, ..Leak::new(kind, &blocked.target) }
+        }));
+        findings
+    }
+}
+
+impl Services for Fakes {
+    fn call(&self, stream: UnixStream, changes: &dyn Changes) {
+        self.was_called.store(true, Ordering::Relaxed);
+        self.session.serve_call(stream, &Provided(changes));
+    }
+
+    fn web(&self, stream: TcpStream, dialled: SocketAddr) {
+        self.was_called.store(true, Ordering::Relaxed);
+        self.session.serve_web_as(stream, dialled);
+    }
+
+    fn dns(&self, query: &[u8]) -> Option<Vec<u8>> {
+        self.session.answer_dns(query)
+    }
+
+    fn close(&self) {
+        self.session.close();
+    }
+}
+
+struct Provided<'a>(&'a dyn Changes);
+
+impl Provider for Provided<'_> {
+    fn add_program(&self, name: &str) -> io::Result<()> {
+        self.0.add_shim(name)
+    }
+
+    fn open_port(&self, address: SocketAddr) -> io::Result<()> {
+        self.0.open_port(address)
+    }
+}
