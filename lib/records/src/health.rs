@@ -13,7 +13,7 @@ pub struct Health {
     /// In order of path.
     pub problems: Vec<Problem>,
     /// How many more problems of each kind were counted but not listed.
-    pub omitted: BTreeMap<Kind, usize>,
+    pub omitted: BTreeMap<Kind, u64>,
     /// The rules that were applied.
     pub records: Vec<RuleSummary>,
     pub machine: Machine,
@@ -83,7 +83,7 @@ pub struct RuleSummary {
     pub files: String,
     pub builtin: bool,
     /// How many files it matched.
-    pub checked: usize,
+    pub checked: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]

@@ -31,7 +31,7 @@ impl From<std::io::Error> for Fault {
 #[derive(Default)]
 pub struct Problems {
     kept: BTreeMap<Kind, BTreeSet<Problem>>,
-    omitted: BTreeMap<Kind, usize>,
+    omitted: BTreeMap<Kind, u64>,
 }
 
 impl Problems {
@@ -49,7 +49,7 @@ impl Problems {
         FileProblems { all: self, path, line: None, counts: BTreeMap::new() }
     }
 
-    pub fn finish(self) -> (Vec<Problem>, BTreeMap<Kind, usize>) {
+    pub fn finish(self) -> (Vec<Problem>, BTreeMap<Kind, u64>) {
         let mut problems: Vec<Problem> = self.kept.into_values().flatten().collect();
         // So that line 9 comes before line 10. The sort is stable, and each kind is in order already.
         let line = |message: &str| message.strip_prefix("line ")?.split_once(':')?.0.parse::<usize>().ok();

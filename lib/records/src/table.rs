@@ -66,7 +66,7 @@ impl Health {
         }
         rules.iter().try_for_each(|rule| {
             let origin = if rule.builtin { " (built in)" } else { "" };
-            row(out, &count(rule.checked, "file"), &format!("{}{origin}", rule.files))
+            row(out, &count(rule.checked as usize, "file"), &format!("{}{origin}", rule.files))
         })
     }
 
@@ -87,7 +87,7 @@ impl Health {
             }
         }
         hidden.iter().try_for_each(|(kind, more)| row(out, kind.as_str(), &format!("and {more} more")))?;
-        writeln!(out, "\n{}.", count(self.problems.len() + self.omitted.values().sum::<usize>(), "problem"))
+        writeln!(out, "\n{}.", count(self.problems.len() + self.omitted.values().sum::<u64>() as usize, "problem"))
     }
 }
 
