@@ -15,6 +15,7 @@ from measure import Contender, judge, judge_memory, medians, peak, verdict, watc
 
 GATE, SCRATCH = Path(sys.argv[1]), Path(sys.argv[2])
 BUBBLEWRAP = shlex.split("bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp")
+GO_TEST = ["go", "test", "-count=1", "-p=2", "./..."]
 LINUX_SANDBOX = shutil.which("linux-sandbox", path=f"{os.environ['PATH']}:/usr/share/bazel")
 
 
@@ -29,7 +30,7 @@ def each(folder: Path, lines: list[str], *argv: str, jobs: int = 1) -> Contender
 
 def go() -> None:
     folder = repository(SCRATCH / "go-500", go_tests(10, 50))
-    go_test = Contender(["go", "test", "-count=1", "-p=2", "./..."], folder)
+    go_test = Contender(GO_TEST, folder)
     subprocess.run(["go", "test", "-c", "-o", f"{SCRATCH}/go-500-bin/", "./..."], cwd=folder, check=True)
     tests = [f"{SCRATCH}/go-500-bin/p{p}.test -test.v -test.run=^Test{t}$" for p in range(10) for t in range(50)]
     bare = Contender(
@@ -43,7 +44,7 @@ def go() -> None:
         folder,
     )
     (SCRATCH / "go-500-tests").write_text("\n".join(tests))
-    times = medians(5, gate=gate(folder), go=go_test, bwrap=each(folder, tests, *BUBBLEWRAP, jobs=2), bare=bare)
+    times = medians(11, gate=gate(folder), go=go_test, bwrap=each(folder, tests, *BUBBLEWRAP, jobs=2), bare=bare)
     judge("500 Go tests : `go test -count=1`", times["gate"], times["go"], 1.0)
     judge("500 Go tests : a bubblewrap each", times["gate"], times["bwrap"], 0.5)
     judge("500 Go tests : a bare process each", times["gate"], times["bare"], 1.6)
@@ -51,9 +52,18 @@ def go() -> None:
 
     edited, ours = folder / "p3/edit.go", gate(folder)
     ours.before = go_test.before = lambda: edited.write_text(f'package p\n\nvar Edit = "{os.urandom(8).hex()}"\n')
-    times = medians(5, gate=ours, go=go_test)
+    times = medians(21, gate=ours, go=go_test)
     edited.unlink()
     judge("The same after editing one package : `go test -count=1`", times["gate"], times["go"], 1.0)
+
+
+def litter() -> None:
+    """A test that leaves a file behind costs the next one a new room."""
+    files = go_tests(10, 50, "Litter()")
+    source = 'package p\n\nimport "os"\n\nfunc Litter() { os.WriteFile(os.TempDir()+"/litter", nil, 0o600) }\n'
+    folder = repository(SCRATCH / "go-litter", {**files, **{f"p{index}/litter.go": source for index in range(10)}})
+    times = medians(11, gate=gate(folder), go=Contender(GO_TEST, folder))
+    judge("500 Go tests that each leave a file : `go test -count=1`", times["gate"], times["go"], None)
 
 
 def launch() -> None:
@@ -239,10 +249,8 @@ exit 0"""
 
 
 def main() -> None:
-    benchmarks = {
-        bench.__name__: bench
-        for bench in (go, launch, start, scale, race, fakes, isolation, cargo, pytest, confined, records, plan, soak)
-    }
+    every = go, litter, launch, start, scale, race, fakes, isolation, cargo, pytest, confined, records, plan, soak
+    benchmarks = {bench.__name__: bench for bench in every}
     names = sys.argv[3:] or list(benchmarks)
     if unknown := list(itertools.filterfalse(benchmarks.__contains__, names)):
         raise SystemExit(f"there is no benchmark {unknown[0]}; there are {', '.join(benchmarks)}")

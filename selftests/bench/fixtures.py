@@ -19,9 +19,9 @@ def repository(folder: Path, files: Mapping[str, str]) -> Path:
     return folder
 
 
-def go_tests(packages: int, each: int) -> dict[str, str]:
+def go_tests(packages: int, each: int, body: str = "if Code() != 200 { t.Fatal() }") -> dict[str, str]:
     """Trivial tests, in packages that import net/http."""
-    tests = "".join(f"func Test{index}(t *testing.T) {{ if Code() != 200 {{ t.Fatal() }} }}\n" for index in range(each))
+    tests = "".join(f"func Test{index}(t *testing.T) {{ {body} }}\n" for index in range(each))
     files = dict(GO_MOD)
     for index in range(packages):
         source = 'package p\n\nimport "net/http"\n\nvar Client = http.DefaultClient\n\nfunc Code() int { return http.StatusOK }\n'

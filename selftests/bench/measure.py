@@ -43,12 +43,10 @@ def medians(rounds: int, **contenders: Contender) -> dict[str, float]:
     return {name: statistics.median(turn[name] for turn in turns) for name in contenders}
 
 
-def judge(what: str, ours: float, theirs: float, most: float) -> None:
+def judge(what: str, ours: float, theirs: float, most: float | None) -> None:
     ratio = ours / theirs
-    print(
-        f"| {what} | {ours * 1e3:,.2f} ms | {theirs * 1e3:,.2f} ms | {ratio:.2f} | {most:.2f} | {verdict(ratio <= most)} |",
-        flush=True,
-    )
+    target = "|" if most is None else f"{most:.2f} | {verdict(ratio <= most)}"
+    print(f"| {what} | {ours * 1e3:,.2f} ms | {theirs * 1e3:,.2f} ms | {ratio:.2f} | {target} |", flush=True)
 
 
 def judge_memory(what: str, mebibytes: float, most: int) -> None:

@@ -1,4 +1,4 @@
-//! A test that writes nothing hands its mounts on to the next. Nothing that any test does may come with them.
+//! A test that leaves nothing behind hands its mounts on to the next. Nothing that any test does may come with them.
 
 use std::collections::BTreeSet;
 
@@ -7,16 +7,16 @@ use crate::support::Repo;
 /// Prints when its root was made, then all that another test could have changed.
 const LOOK: &str = r#"stat -c %z /
     find / /src /dev/pts -xdev -printf '%p %y %m %s %n %l\n' 2>&1 | grep -vE '^/(src/.git/|proc )' | sort
-    cat ~/.aws/config word; ipcs; echo /proc/[0-9]*; nice; ulimit -Sn
+    cat ~/.aws/config word; ipcs; echo /proc/[0-9]*; nice; ulimit -Sn; find /tmp ~/.aws/config ! -newermt 2002-01-01
     /usr/bin/python3 -c 'import os; print([[name for name in os.listxattr(path) if "gate" in name] for path in ("/tmp", "/src")])'
-    command -v made-up || echo no program"#;
+    command -v made-up || echo no program; rm -r $(mktemp -d)"#;
 
 const MAPPED_WRITE: &str = r#"/usr/bin/python3 -c '
 import mmap, os
 mapped = mmap.mmap(os.open(os.environ["AWS_CONFIG_FILE"], os.O_RDWR), 0)
 mapped[0] = mapped[1]'"#;
 
-const CHANGES: [&str; 16] = [
+const CHANGES: [&str; 19] = [
     "touch /tmp/x",
     "mkdir /var/tmp/x",
     "touch /dev/shm/x",
@@ -24,12 +24,15 @@ const CHANGES: [&str; 16] = [
     "echo >>~/.aws/config",
     "mv ~/.aws/config ~/.aws/gifnoc",
     MAPPED_WRITE,
-    "chmod 700 /tmp",
+    "chmod 700 /tmp; rm $(mktemp)",
+    "touch -d 2001-01-01 /tmp",
+    "touch -d 2001-01-01 ~/.aws/config",
+    "rmdir $XDG_RUNTIME_DIR; ln -s /tmp $XDG_RUNTIME_DIR",
     "chmod u+w /; touch /x; chmod u-w /",
     "chmod 600 /dev/pts/ptmx",
     "echo new >word",
     "rm word",
-    r#"/usr/bin/python3 -c 'import os; os.setxattr("/src", "user.gate", b"")' || true"#,
+    r#"/usr/bin/python3 -c 'import os; os.setxattr("/src", "user.gate", b"")' || true; touch x; rm x"#,
     "ipcmk -Q; ipcmk -S 1; setsid sleep 60 &",
     "renice -n 5 -p 1 || true; prlimit --pid 1 --nofile=99 || true",
     r#"printf '[[fake]]\nprogram = "made-up"\nreplies = [{}]' | gate fake add"#,
@@ -53,7 +56,7 @@ fn no_change_reaches_the_next_test() {
         };
         let (made, first) = look(0);
         assert!(first.contains("/home/gate/.aws/config f 644") && first.contains("\nold\n"), "{first}");
-        assert_eq!(look(1), (made, first.clone()), "a test that only looks should hand its room on");
+        assert_eq!(look(1), (made, first.clone()), "a test that clears up after itself should hand its room on");
         let lines = |text: &str| text.lines().map(String::from).collect::<BTreeSet<_>>();
         let leaky = CHANGES
             .iter()

@@ -1,8 +1,8 @@
 //! A room that may serve more than one test.
 //!
-//! Mounting a room and taking it apart is most of a sandbox's cost, and most tests write nothing. So a room
-//! that a test has left exactly as it was furnished goes on to the next. Any change ends its use.
-//! Processes, IPC objects and `/proc` are new for every test.
+//! Mounting a room and taking it apart is most of a sandbox's cost, and most tests leave nothing behind. So a
+//! room whose files are all as they were furnished goes on to the next test. Processes, IPC objects and `/proc`
+//! are new for every test.
 
 use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use nix::sys::stat::{FileStat, lstat};
+use nix::sys::stat::{FileStat, SFlag, lstat};
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -26,12 +26,30 @@ impl Tick {
     }
 }
 
+/// Digests of what `stat` says of a file.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct State {
+    times: u64,
+    /// It shows a new entry in a folder too: on tmpfs, a folder's size counts its entries.
+    rest: u64,
+}
+
+impl State {
+    fn of(stat: &FileStat) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        Self {
+            times: hasher.hash_one([stat.st_ctime, stat.st_ctime_nsec, stat.st_mtime, stat.st_mtime_nsec]),
+            rest: hasher.hash_one((stat.st_ino, stat.st_mode, stat.st_nlink, stat.st_size, stat.st_uid, stat.st_gid)),
+        }
+    }
+}
+
 /// Flat lists, because one crosses between processes for every test.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Survey {
     /// Each ends in a zero.
     paths: Vec<u8>,
-    states: Vec<u64>,
+    states: Vec<State>,
     last_change: Tick,
 }
 
@@ -47,7 +65,7 @@ impl Survey {
                 if stat.st_dev == device {
                     survey.paths.extend(path.as_os_str().as_bytes());
                     survey.paths.push(0);
-                    survey.states.push(state(&stat));
+                    survey.states.push(State::of(&stat));
                     survey.last_change = survey.last_change.max(Tick(stat.st_ctime, stat.st_ctime_nsec));
                 }
             }
@@ -55,7 +73,7 @@ impl Survey {
         Ok(survey)
     }
 
-    fn files(&self) -> impl Iterator<Item = (&Path, u64)> {
+    fn files(&self) -> impl Iterator<Item = (&Path, State)> {
         let paths = self.paths.split(|byte| *byte == 0).map(|path| Path::new(OsStr::from_bytes(path)));
         paths.zip(self.states.iter().copied())
     }
@@ -66,21 +84,26 @@ impl Survey {
         self.files().filter(|(path, state)| before.get(path) != Some(state)).map(|(path, _)| path.into()).collect()
     }
 
-    /// Whether a command that `began` then has left every file as it was, contents aside.
+    /// Whether a command that `began` then has left every file as it was, contents aside. It may have used a
+    /// folder and emptied it again.
     pub fn still_holds(&self, began: Tick) -> bool {
+        // Any change moves a file's change time, unless it comes within the same tick.
         let times_tell = self.last_change < began;
         self.files().all(|(path, then)| {
-            lstat(path).is_ok_and(|now| state(&now) == then) && (times_tell || has_no_attributes(path))
+            let Ok(stat) = lstat(path) else { return false };
+            let now = State::of(&stat);
+            if now == then {
+                times_tell || has_no_attributes(path)
+            } else {
+                now.rest == then.rest && last_had_an_entry_changed(&stat) && has_no_attributes(path)
+            }
         })
     }
 }
 
-/// Any change moves a file's change time, unless it comes within the same tick. Then the rest shows it:
-/// on tmpfs, a folder's size counts its entries.
-fn state(stat: &FileStat) -> u64 {
-    let times = [stat.st_ctime, stat.st_ctime_nsec, stat.st_mtime, stat.st_mtime_nsec];
-    let rest = (stat.st_ino, stat.st_mode, stat.st_nlink, stat.st_size, stat.st_uid, stat.st_gid);
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((times, rest))
+fn last_had_an_entry_changed(stat: &FileStat) -> bool {
+    let is_folder = SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT == SFlag::S_IFDIR;
+    is_folder && (stat.st_mtime, stat.st_mtime_nsec) == (stat.st_ctime, stat.st_ctime_nsec)
 }
 
 fn has_no_attributes(path: &Path) -> bool {
