@@ -4,6 +4,7 @@
 //! nothing that a command sent is lost, or put on the next command.
 
 mod doors;
+mod outputs;
 mod sink;
 
 use std::fs::File;
@@ -24,9 +25,12 @@ pub use sink::{OWN_IPV4, OWN_IPV6};
 use crate::channel::{Channel, readable};
 use crate::protocol::{Answer, Change, Ended, Order};
 use crate::{Changes, End, Exit, Io, Services, Spec, Traces};
+use outputs::Outputs;
 
 /// How long a command gets to print its stacks after SIGQUIT.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long a command's first output waits in its pipe. A quick test then wakes the runner once, not for each line.
+const LEFT_UNREAD: Duration = Duration::from_millis(10);
 
 pub struct Watch<'a> {
     doors: &'a Doors,
@@ -68,59 +72,59 @@ impl<'a> Watch<'a> {
     }
 
     fn attend<'s>(&'s self, scope: &'s Scope<'s, '_>, spec: &Spec, pipes: Vec<File>, io: Io) -> Result<Exit> {
+        const WORKER: usize = 0;
+        const WAKE: usize = 1;
+        const CANCEL: usize = 2;
         let started = Instant::now();
         let mut deadline = spec.timeout.map(|timeout| started + timeout);
-        let sinks = [Some(io.stdout), io.stderr.map(|stderr| stderr as &mut dyn Write)];
-        let mut outputs: Vec<_> = pipes.into_iter().zip(sinks.into_iter().flatten()).collect();
-        let mut printed = 0;
+        let mut outputs = Outputs::new(pipes, io.stdout, io.stderr);
         let mut packets = Traces::default();
         let mut cut_short = None;
-        let mut ended = None;
+        let mut exit: Option<Exit> = None;
         loop {
+            let unread_until = Some(started + LEFT_UNREAD).filter(|until| exit.is_none() && Instant::now() < *until);
             let ports = lock(&self.ports).clone();
             let mut watched = self.doors.descriptors(&ports);
             let first_output = watched.len();
-            watched.extend(outputs.iter().map(|(pipe, _)| pipe.as_fd()));
+            if unread_until.is_none() {
+                watched.extend(outputs.descriptors());
+            }
             let first_control = watched.len();
-            if ended.is_none() {
+            let mut patience = PollTimeout::ZERO;
+            if exit.is_none() {
                 watched.extend([self.main.as_fd(), self.wake.0.as_fd()]);
                 watched.extend(cut_short.is_none().then_some(io.cancel));
+                patience = until(deadline.into_iter().chain(unread_until).min());
             }
-            let ready = readable(&watched, if ended.is_some() { PollTimeout::ZERO } else { until(deadline) })?;
-            if let Some((end, mut traces, elapsed)) = ended.take_if(|_| !ready.contains(&true)) {
-                let Traces { blocked, more_blocked, .. } = &mut traces;
-                blocked.append(&mut packets.blocked);
-                *more_blocked += packets.more_blocked;
-                return Ok(Exit { end: cut_short.unwrap_or(end), elapsed, traces });
+            let ready = readable(&watched, patience)?;
+            if let Some(mut exit) = exit.take_if(|_| !ready.contains(&true)) {
+                exit.traces.blocked.append(&mut packets.blocked);
+                exit.traces.more_blocked += packets.more_blocked;
+                return Ok(Exit { end: cut_short.unwrap_or(exit.end), ..exit });
             }
 
             self.doors.serve(&ready[..first_output], &ports, scope, self.services, self, &mut packets)?;
-            for index in (0..outputs.len()).rev().filter(|index| ready[first_output + index]) {
-                let (pipe, sink) = &mut outputs[index];
-                match relay(pipe, *sink)? {
-                    0 => drop(outputs.remove(index)),
-                    bytes => printed += bytes,
-                }
-            }
+            outputs.relay(&ready[first_output..first_control])?;
             let control = |index| ready.get(first_control + index).copied().unwrap_or(false);
-            if control(1) {
+            if control(WAKE) {
                 (&self.wake.0).read_exact(&mut [0])?;
             }
-            if control(0) {
+            if control(WORKER) {
                 let (end, traces) = self.main.receive::<Ended>()?.0.map_err(Error::msg)?;
-                ended = Some((end, traces, started.elapsed()));
+                exit = Some(Exit { end, traces, elapsed: started.elapsed() });
                 deadline = None;
             }
 
-            let late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            let reasons = [(control(2), End::Cancelled), (printed > self.output_limit, End::Flooded)];
-            let reason = reasons.into_iter().find(|(holds, _)| *holds && cut_short.is_none());
-            if let Some(reason) = reason.map(|(_, reason)| reason).or(late.then_some(End::TimedOut)) {
-                let gently = reason == End::TimedOut && spec.dumps_on_quit && cut_short.is_none();
-                self.main.send(if gently { &Order::Quit } else { &Order::Kill }, &[])?;
-                deadline = gently.then(|| Instant::now() + GRACE);
-                cut_short.get_or_insert(reason);
-            }
+            let reason = match cut_short {
+                None if control(CANCEL) => End::Cancelled,
+                None if outputs.printed > self.output_limit => End::Flooded,
+                _ if deadline.is_some_and(|deadline| Instant::now() >= deadline) => End::TimedOut,
+                _ => continue,
+            };
+            let gently = reason == End::TimedOut && spec.dumps_on_quit && cut_short.is_none();
+            self.main.send(if gently { &Order::Quit } else { &Order::Kill }, &[])?;
+            deadline = gently.then(|| Instant::now() + GRACE);
+            cut_short.get_or_insert(reason);
         }
     }
 
@@ -147,16 +151,6 @@ impl Changes for Watch<'_> {
             ports.push((address, Arc::new(listener)));
         }
         (&self.wake.1).write_all(&[0])
-    }
-}
-
-/// Copies one read. Zero means that the pipe is done with, because either end has closed.
-fn relay(pipe: &mut File, sink: &mut dyn Write) -> Result<u64> {
-    let mut buffer = [0; 16 << 10];
-    let read = pipe.read(&mut buffer).context("read the command's output")?;
-    match sink.write_all(&buffer[..read]).and_then(|()| sink.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(0),
-        written => written.map(|()| read as u64).context("pass the command's output on"),
     }
 }
 
