@@ -12,6 +12,8 @@ const WORKS: Expected = ["pass"; 3];
 const STOPPED: Expected = ["fail", "fail", "pass"];
 /// With no guard it would ask the machine's own name server.
 const NOT_TRIED: &str = "";
+/// With no guard it depends on the outer sandbox's routes, so it must be what it is with no gate.
+const AS_WITH_NO_GATE: &str = "as with no gate";
 
 /// Scripts run in the order of their names, on one worker. `py` runs Python with `socket` and `os` at hand.
 #[rustfmt::skip]
@@ -74,8 +76,8 @@ a, b = os.openpty(); os.write(b, b\"x\"); assert os.read(a, 1) == b\"x\"'", WORK
     ("outside-tcp", "py 'socket().connect_ex((\"192.0.2.1\", 443))'", ["network:192.0.2.1:443", "network:192.0.2.1:443", "pass"]),
     ("outside-tcp6", "py 'socket(AF_INET6).connect_ex((\"2001:db8::1\", 443))'", ["network:[2001:db8::1]:443", "network:[2001:db8::1]:443", "pass"]),
     ("outside-udp", "py 'socket(type=SOCK_DGRAM).sendto(b\"x\", (\"192.0.2.1\", 9))' || true", ["network:192.0.2.1:9", "network:192.0.2.1:9", "pass"]),
-    ("outside-udp-write", "exec 3<>/dev/udp/192.0.2.1/9; echo >&3; read -r <&3 || true", ["network:192.0.2.1:9", "network:192.0.2.1:9", "fail"]),
-    ("outside-udp-silent", "exec 3<>/dev/udp/192.0.2.1/9", ["pass", "pass", "fail"]),
+    ("outside-udp-write", "exec 3<>/dev/udp/192.0.2.1/9; echo >&3; read -r <&3 || true", ["network:192.0.2.1:9", "network:192.0.2.1:9", AS_WITH_NO_GATE]),
+    ("outside-udp-silent", "exec 3<>/dev/udp/192.0.2.1/9", ["pass", "pass", AS_WITH_NO_GATE]),
     ("name", "getent hosts other.test || true", ["dns:other.test", "dns:other.test", NOT_TRIED]),
     ("name-invalid", "if getent hosts none.invalid; then exit 1; fi", ["pass", "pass", NOT_TRIED]),
     ("host-tcp", "exec 3<>/dev/tcp/127.0.0.1/@TCP", ["fail", "network:127.0.0.1:@TCP", "pass"]),
@@ -135,10 +137,14 @@ fn check(level: &str, args: &[&str], machine: impl FnOnce(&mut Repo)) {
 
     let run = repo.run(&[args, &["-j1", "--retries=0"]].concat());
     assert_eq!(run.exits(1).report().level, level);
-    let wrong = rows().filter_map(|(name, _, expected)| {
+    let wrong = rows().filter_map(|(name, script, expected)| {
         let (test, leaks) = (run.test(&format!("{name}.sh")), run.leaks(&format!("{name}.sh")));
         let found = if leaks.is_empty() { test.status.as_str().into() } else { leaks.join(", ") };
-        let expected = fill(expected[column]);
+        let passes_bare = || assert_cmd::Command::new("bash").args(["-euc", script]).ok().is_ok();
+        let expected = match expected[column] {
+            AS_WITH_NO_GATE => if passes_bare() { "pass" } else { "fail" }.into(),
+            expected => fill(expected),
+        };
         (found != expected).then(|| format!("{name}: {found}, not {expected}\n{}", test.output))
     });
     let wrong: Vec<_> = wrong.collect();

@@ -132,8 +132,30 @@ print(f'.local/lib/{os.path.basename(library)}/site-packages')";
 }
 
 #[test]
+fn a_declared_python_brings_its_environment_also_to_a_gate_inside() {
+    let mut repo = Repo::with(&[("gate.toml", "tools = ['python3']\n")]);
+    let folder = repo.scratch.path().join("venv");
+    let packages = environment(&folder);
+    install_pytest(&packages);
+    repo.write(packages.join("only_here.py"), "");
+    repo.write(folder.join("pip.conf"), "token");
+    repo.prepend_path(&folder.join("bin"));
+    let script = format!(
+        "python3 -c 'import only_here'; test ! -e {folder:?}/pip.conf
+        cd $TMPDIR; mkdir inner; cd inner; git init --quiet
+        printf 'import only_here\ndef test_it(): pass' >test_a.py; gate --level full"
+    );
+    repo.exec(&script).exits(0).says("1 passed");
+}
+
+#[test]
 fn an_environment_that_was_made_inside_a_sandbox_serves_a_gate_there() {
-    let repo = Repo::with(&[("test.txt", PASSES.1)]);
+    let mut repo = Repo::with(&[("test.txt", PASSES.1)]);
+    // With no environment of its own, `python3` is a link there, and the new environment leads through it.
+    let bin = repo.scratch.path().join("bin");
+    let base = python("python3", &["-c", "import os, sys; print(os.path.realpath(sys._base_executable))"]);
+    fs::create_dir(&bin).and_then(|()| symlink(base, bin.join("python3"))).unwrap();
+    repo.prepend_path(&bin);
     let packages = repo.scratch.path().join("packages");
     install_pytest(&packages);
     repo.write("gate.toml", format!("tools = ['python3']\n[tree]\ninclude = [{packages:?}]\n"));

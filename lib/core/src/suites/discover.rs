@@ -52,6 +52,7 @@ pub fn discover(workspace: &Workspace, flavor: Flavor) -> Result<Discovered> {
             suites.extend(made.into_iter().map(|suite| Found { name: name.into(), stage: stage.into(), scope, suite }));
         }
     }
+    pytest::equip_declared(workspace, &mut equipment)?;
     Ok(Discovered { suites, equipment })
 }
 

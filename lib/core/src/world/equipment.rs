@@ -13,6 +13,8 @@ pub struct Equipment {
     pub programs: Programs,
     /// System programs that they can't do without.
     pub system_programs: BTreeSet<String>,
+    /// Those of the config's `tools` that a language has brought in already.
+    pub tools_shown: BTreeSet<String>,
     pub env: BTreeMap<String, std::ffi::OsString>,
     pub home_files: Vec<(PathBuf, String)>,
     /// For the report.

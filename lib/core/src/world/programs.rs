@@ -59,6 +59,9 @@ pub(super) fn arrange(
     let config = &workspace.config;
     tools::show_program("git", workspace.project.git.program(), workspace, equipment)?;
     for tool in &config.tools {
+        if equipment.tools_shown.contains(&tool.0) {
+            continue;
+        }
         let line = config.source.line(tool.span().start);
         let missing =
             || format!("{}:{line}: `tools` names {}, which is not on PATH; install it", config.source.name, tool.0);

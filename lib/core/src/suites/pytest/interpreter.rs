@@ -16,7 +16,8 @@ const VERSION_FILES: [&str; 5] =
     [".python-version", ".tool-versions", "mise.toml", ".mise.toml", ".config/mise/config.toml"];
 /// With `-I -S` it reads no setting of the operator's, and runs no code that a package installed.
 const QUESTION: &str = "import json, os, site, sys
-print(json.dumps(dict(executable=sys.executable, prefix=sys.base_prefix, version=sys.version_info[:3],
+print(json.dumps(dict(executable=sys.executable, started_as=sys.executable,
+    prefix=sys.base_prefix, version=sys.version_info[:3],
     library=os.path.dirname(os.__file__), packages=site.getsitepackages(),
     user_base=site.getuserbase(), user_packages=site.getusersitepackages())))";
 
@@ -30,6 +31,8 @@ pub struct Interpreter {
 #[derive(Serialize, Deserialize)]
 pub struct Installation {
     pub executable: PathBuf,
+    /// The same, with no link followed.
+    started_as: PathBuf,
     pub prefix: PathBuf,
     pub version: (u32, u32, u32),
     /// The standard library.
@@ -60,7 +63,11 @@ impl Interpreter {
             Some(environment) => environment.join("bin/python"),
             None => operators_python(workspace)?,
         };
-        let environment = program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file());
+        Self::at(workspace, program)
+    }
+
+    pub fn at(workspace: &Workspace, program: PathBuf) -> Result<Self> {
+        let environment = environment_of(&program);
         let base = match environment {
             Some(environment) => base_of(environment, &program, workspace)?,
             None => program.clone(),
@@ -70,11 +77,18 @@ impl Interpreter {
         let least = format!("{}.{}", LEAST_VERSION.0, LEAST_VERSION.1);
         let name = program.display();
         ensure!((major, minor) >= LEAST_VERSION, "{name} is Python {major}.{minor}; install {least} or newer");
-        Ok(match environment {
-            Some(environment) => Self { environment: Some(environment.into()), program, base },
-            None => Self { environment: None, program: base.executable.clone(), base },
-        })
+        match environment {
+            Some(environment) => Ok(Self { environment: Some(environment.into()), program, base }),
+            // It is a script that starts an environment's Python.
+            None if environment_of(&base.started_as).is_some() => Self::at(workspace, base.started_as),
+            None => Ok(Self { environment: None, program: base.executable.clone(), base }),
+        }
     }
+}
+
+/// The virtual environment whose `bin` holds this program.
+pub fn environment_of(program: &Path) -> Option<&Path> {
+    program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file())
 }
 
 /// The Python that a virtual environment was made from.

@@ -22,8 +22,9 @@ use anyhow::Result;
 
 use super::request::{Request, unavailable};
 use super::{Case, Listing, Ran, Suite};
-use crate::world::{Command, Desk, Lines, Setting};
+use crate::world::{Command, Desk, Equipment, Lines, Setting, Workspace, real_program};
 use forks::{Forks, Server};
+use interpreter::Interpreter;
 use invocation::Pytest;
 
 struct PytestSuite {
@@ -59,6 +60,18 @@ pub fn suites(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
         });
     }
     Ok(suites)
+}
+
+/// A `python3` in `tools` that is a virtual environment's comes with its packages, as a suite's does.
+pub fn equip_declared(workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
+    for tool in workspace.config.tools.iter().filter(|tool| launchers::NAMES.contains(&tool.0.as_str())) {
+        let program = real_program(workspace, &tool.0)?;
+        if let Some(program) = program.filter(|program| interpreter::environment_of(program).is_some()) {
+            equip::show(&Interpreter::at(workspace, program)?, workspace, equipment)?;
+            equipment.tools_shown.insert(tool.0.clone());
+        }
+    }
+    Ok(())
 }
 
 impl PytestSuite {
