@@ -143,6 +143,7 @@ fn a_declared_python_brings_its_environment_also_to_a_gate_inside() {
     let script = format!(
         "python3 -c 'import only_here'; test ! -e {folder:?}/pip.conf
         cd $TMPDIR; mkdir inner; cd inner; git init --quiet
+        cp /src/gate.toml .; gate --level full exec -- python3 -c 'import only_here'
         printf 'import only_here\ndef test_it(): pass' >test_a.py; gate --level full"
     );
     repo.exec(&script).exits(0).says("1 passed");

@@ -87,7 +87,7 @@ impl Interpreter {
 }
 
 /// The virtual environment whose `bin` holds this program.
-pub fn environment_of(program: &Path) -> Option<&Path> {
+fn environment_of(program: &Path) -> Option<&Path> {
     program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file())
 }
 

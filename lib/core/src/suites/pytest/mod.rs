@@ -65,9 +65,10 @@ pub fn suites(request: &mut Request) -> Result<Vec<Box<dyn Suite>>> {
 /// A `python3` in `tools` that is a virtual environment's comes with its packages, as a suite's does.
 pub fn equip_declared(workspace: &Workspace, equipment: &mut Equipment) -> Result<()> {
     for tool in workspace.config.tools.iter().filter(|tool| launchers::NAMES.contains(&tool.0.as_str())) {
-        let program = real_program(workspace, &tool.0)?;
-        if let Some(program) = program.filter(|program| interpreter::environment_of(program).is_some()) {
-            equip::show(&Interpreter::at(workspace, program)?, workspace, equipment)?;
+        // One that is missing, or too old to be asked, is brought in or reported like any other tool.
+        let python = real_program(workspace, &tool.0)?.and_then(|program| Interpreter::at(workspace, program).ok());
+        if let Some(python) = python.filter(|python| python.environment.is_some()) {
+            equip::show(&python, workspace, equipment)?;
             equipment.tools_shown.insert(tool.0.clone());
         }
     }
