@@ -207,6 +207,16 @@ fn python_is_needed_only_where_there_are_tests() {
 }
 
 #[test]
+fn a_python_of_the_projects_own_never_runs_outside_the_sandbox() {
+    let mut repo = Repo::with(&[PASSES, ("gate.toml", "tools = ['python3']\n")]);
+    let mark = repo.scratch.path().join("ran");
+    repo.write("bin/python3", format!("#!/bin/sh\n: >{mark:?}\n"));
+    repo.prepend_path(&repo.path.join("bin"));
+    run(&repo, &[]).exits(3).says("bin/python3 is part of the project");
+    assert!(!mark.exists());
+}
+
+#[test]
 fn a_missing_plugin_is_the_machines_trouble() {
     let repo = Repo::with(&[PASSES]);
     let table = [

@@ -69,7 +69,7 @@ impl Interpreter {
     pub fn at(workspace: &Workspace, program: PathBuf) -> Result<Self> {
         let environment = environment_of(&program);
         let base = match environment {
-            Some(environment) => base_of(environment, &program, workspace)?,
+            Some(environment) => base_of(environment, &program)?,
             None => program.clone(),
         };
         let base = ask(workspace, &base)?;
@@ -92,7 +92,7 @@ fn environment_of(program: &Path) -> Option<&Path> {
 }
 
 /// The Python that a virtual environment was made from.
-fn base_of(environment: &Path, program: &Path, workspace: &Workspace) -> Result<PathBuf> {
+fn base_of(environment: &Path, program: &Path) -> Result<PathBuf> {
     let broken = || format!("the Python that {} was made from is gone; make it again", environment.display());
     let mut base = program.canonicalize().with_context(broken)?;
     if base.starts_with(environment.canonicalize()?) {
@@ -102,9 +102,6 @@ fn base_of(environment: &Path, program: &Path, workspace: &Workspace) -> Result<
         let names = [format!("python{}", short.join(".")), "python3".into()];
         base = names.iter().find_map(|name| home.join(name).canonicalize().ok()).with_context(broken)?;
     }
-    // It is about to run outside the sandbox, which the project's own files never do.
-    let is_projects = base.strip_prefix(&workspace.project.top).is_ok_and(|file| workspace.snapshot.has(file));
-    ensure!(!is_projects, "{} is part of the project; make the virtual environment again", base.display());
     Ok(base)
 }
 
@@ -140,6 +137,10 @@ fn behind_shim(workspace: &Workspace, shim: &Path, manager: &Path) -> Result<Pat
 }
 
 fn ask(workspace: &Workspace, python: &Path) -> Result<Installation> {
+    // It is about to run outside the sandbox, which the project's own files never do.
+    let real = python.canonicalize().with_context(|| format!("find {}", python.display()))?;
+    let is_projects = real.strip_prefix(&workspace.project.top).is_ok_and(|file| workspace.snapshot.has(file));
+    ensure!(!is_projects, "{} is part of the project; use a Python that is installed elsewhere", real.display());
     let host = workspace.context.host;
     let file = workspace.cache.root.join("pythons").join(digest(&python));
     let key = digest(&(Stamp::of(python), &host.home, host.var("PYTHONUSERBASE"), QUESTION));
@@ -153,7 +154,7 @@ fn ask(workspace: &Workspace, python: &Path) -> Result<Installation> {
         *path = path.canonicalize().with_context(|| format!("find {}", path.display()))?;
     }
     // A script that stands for Python may choose another one next time.
-    if python.canonicalize()? == installation.executable {
+    if real == installation.executable {
         remember(&file, &key, &installation)?;
     }
     Ok(installation)
