@@ -41,7 +41,12 @@ fn check(invocation: &Invocation) -> Health {
     let checkout = Checkout::find(host);
     let project = checkout.as_ref().ok().map(|checkout| &checkout.project);
     let folder = project.map_or(host.cwd.clone(), Project::path);
-    let mut state = state(invocation, project, &folder);
+    // One walks the cache, and the other mostly waits for programs.
+    let (mut state, machine) = std::thread::scope(|scope| {
+        let state = scope.spawn(|| state(invocation, project, &folder));
+        let machine = machine::examine(invocation.context, invocation.flags.level);
+        (gate_core::common::result_of(state), machine)
+    });
     if let Err(error) = &checkout {
         state.unreadable.push((folder.clone(), format!("{error:#}")));
     }
@@ -55,7 +60,7 @@ fn check(invocation: &Invocation) -> Health {
         config: config.as_ref(),
         tracked: checkout.as_ref().map_or(&[], |checkout| &checkout.tracked),
         programs: &programs,
-        machine: machine::examine(invocation.context, invocation.flags.level),
+        machine,
         state,
     })
 }

@@ -55,7 +55,7 @@ type Sizes = HashMap<String, u64>;
 impl Cache {
     /// It changes nothing.
     pub fn survey(&self) -> io::Result<Survey> {
-        let bytes = self.items(&Sizes::new())?.iter().map(|item| item.bytes).sum();
+        let bytes = self.items(&self.last_sizes())?.iter().map(|item| item.bytes).sum();
         let abandoned = self.claims()?.into_iter().filter(|claim| !claim.is_live).map(|claim| claim.slot).collect();
         Ok(Survey { bytes, abandoned })
     }
@@ -84,8 +84,7 @@ impl Cache {
 
     /// `own` is the slot of the run that is ending. It stays, even if it alone is over the limit.
     pub(super) fn trim(&self, own: &Path) -> Vec<String> {
-        let record = self.root.join(SIZES);
-        let mut items = match self.items(&recall(&record, "").unwrap_or_default()) {
+        let mut items = match self.items(&self.last_sizes()) {
             Ok(items) => items,
             Err(error) => return vec![not_cleaned(&self.root, &error)],
         };
@@ -100,8 +99,12 @@ impl Cache {
                 Err(trouble) => troubles.push(trouble),
             }
         }
-        troubles.extend(remember(&record, "", &sizes).err().map(|error| format!("{error:#}")));
+        troubles.extend(remember(&self.root.join(SIZES), "", &sizes).err().map(|error| format!("{error:#}")));
         troubles
+    }
+
+    fn last_sizes(&self) -> Sizes {
+        recall(&self.root.join(SIZES), "").unwrap_or_default()
     }
 
     fn items(&self, known: &Sizes) -> io::Result<Vec<Item>> {
