@@ -30,21 +30,13 @@ impl<'a> Bins<'a> {
         Self { layout, system, arranged: None, mounted: Vec::new() }
     }
 
-    pub fn are_arranged_for(&self, wanted: &Programs) -> bool {
-        self.arranged.as_ref() == Some(&self.beyond_the_layouts(wanted))
-    }
-
-    fn beyond_the_layouts(&self, wanted: &Programs) -> Programs {
+    /// Says whether anything had to change.
+    pub fn arrange(&mut self, wanted: &Programs) -> Result<bool> {
         let mut extra = wanted.clone();
         extra.retain(|name, program| self.layout.programs.get(name) != Some(program));
-        extra
-    }
-
-    pub fn arrange(&mut self, wanted: &Programs) -> Result<()> {
-        if self.are_arranged_for(wanted) {
-            return Ok(());
+        if self.arranged.as_ref() == Some(&extra) {
+            return Ok(false);
         }
-        let extra = self.beyond_the_layouts(wanted);
         self.clear()?;
         let mut programs = self.layout.programs.clone();
         programs.extend(extra.clone());
@@ -63,7 +55,7 @@ impl<'a> Bins<'a> {
             }
         }
         self.arranged = Some(extra);
-        Ok(())
+        Ok(true)
     }
 
     /// The running command sees this at once, because it shares these file systems.

@@ -55,8 +55,9 @@ impl Running {
         standby.servers.reap();
         let mut streams: [_; 3] = streams.try_into().map_err(|_| anyhow!("the runner sent no standard streams"))?;
         let is_test = (spec.forking, spec.role, spec.tree) == (Forking::No, Role::Test, TreeMode::Layered);
-        let untouched = standby.untouched.take().filter(|_| is_test && prepared.bins.are_arranged_for(&spec.programs));
-        prepared.bins.arrange(&spec.programs)?;
+        let untouched = standby.untouched.take();
+        let rearranged = prepared.bins.arrange(&spec.programs)?;
+        let untouched = untouched.filter(|_| is_test && !rearranged);
         let ((init, report), kind) = match spec.forking {
             Forking::No if is_test => (ordinary::start_test(prepared, &spec, streams, untouched)?, Kind::Ordinary),
             Forking::No => (ordinary::start(prepared, &spec, streams)?, Kind::Ordinary),

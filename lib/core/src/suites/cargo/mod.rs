@@ -86,7 +86,7 @@ impl CargoSuite {
         if let Some(known) = shelf.recall() {
             return Ok(known);
         }
-        (desk.world.workspace.context.observer)(Event::Building(self.cargo.labels.of_workspace()));
+        desk.world.workspace.tell(Event::Building(self.cargo.labels.of_workspace()));
         let catalog = survey::take(&self.cargo, &self.wanted, desk)?;
         if catalog.broken.is_empty() && self.wanted == Wanted::All {
             shelf.remember(&catalog)?;

@@ -32,7 +32,7 @@ pub struct Entry {
     imports: Vec<String>,
     pub test_imports: Vec<String>,
     pub x_test_imports: Vec<String>,
-    pub go_files: Vec<PathBuf>,
+    go_files: Vec<PathBuf>,
     cgo_files: Vec<PathBuf>,
     s_files: Vec<PathBuf>,
     syso_files: Vec<PathBuf>,
@@ -70,9 +70,10 @@ impl Entry {
         !self.r#match.is_empty() && !self.import_path.ends_with(']')
     }
 
-    /// Its one source is in the build cache. Every other package's are named from its folder.
-    pub fn is_generated_main(&self) -> bool {
-        self.import_path.ends_with(".test") && self.go_files.first().is_some_and(|file| file.is_absolute())
+    /// The source of a test's main program, which is in the build cache. Any other is named from its folder.
+    pub fn generated_main(&self) -> Option<&Path> {
+        let first = self.go_files.first()?;
+        (self.import_path.ends_with(".test") && first.is_absolute()).then_some(first)
     }
 
     fn is_native(&self) -> bool {

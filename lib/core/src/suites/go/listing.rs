@@ -62,15 +62,15 @@ pub fn list(setup: &Setup, desk: &mut Desk) -> Result<Result<Listed, Box<Broken>
     let entries = parse(&answer.stdout).context("read what `go list` printed")?;
     let mut names = HashMap::new();
     for main in entries.iter().filter(|entry| entry.error.is_none()) {
-        if let Some(file) = main.go_files.first().filter(|_| main.is_generated_main()) {
+        if let Some(file) = main.generated_main() {
             names.insert(main.import_path.clone(), names_in_main(&read_generated(setup, desk, file)?));
         }
     }
-    let kept = Kept { printed: answer.stdout, names, outline: outline::of(snapshot, &setup.module, &entries) };
     if let Some(key) = key.filter(|_| entries.iter().all(Entry::is_sound)) {
-        cache::remember(&record, &key, &kept)?;
+        let outline = outline::of(snapshot, &setup.module, &entries);
+        cache::remember(&record, &key, &Kept { printed: answer.stdout, names: names.clone(), outline })?;
     }
-    Ok(Ok(Listed { entries, names: kept.names }))
+    Ok(Ok(Listed { entries, names }))
 }
 
 fn still_true(kept: Kept, setup: &Setup, world: &World) -> Option<Listed> {

@@ -72,7 +72,7 @@ impl Site {
 
         let modules = go_modules(workspace, &base.join("target"));
         let equipment = equipment(world, plan, &modules)?;
-        equipment.warnings.iter().for_each(|warning| (workspace.context.observer)(Event::Warning(warning)));
+        equipment.warnings.iter().for_each(|warning| workspace.tell(Event::Warning(warning)));
         let mut shell = Command::new(SHELL, Path::new(""))
             .env("GATE_TOOL", in_tool(&workspace.project.folder))
             .env("GATE_TARGET", paths::TREE)
@@ -91,7 +91,7 @@ impl Site {
 
     /// A plan's commands can't write the operator's build cache, so each would otherwise compile from nothing.
     fn warm_go(&self, world: &World, module: PathBuf) -> Result<()> {
-        (world.workspace.context.observer)(Event::Building("the tool and the target"));
+        world.workspace.tell(Event::Building("the tool and the target"));
         let argv = ["go", "list", "-buildvcs=false", "-e", "-export", "-deps", "-f=", "./..."].map(Into::into).into();
         let command = Command { argv, cwd: module, ..self.shell.clone() };
         // What doesn't compile is for the command that needs it to report.
