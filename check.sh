@@ -2,11 +2,14 @@
 # Builds and checks the project. What it needs besides Rust and git goes into .tools.
 #
 #   ./check.sh            the Rust unit tests, the maker's suite through the gate, and the isolation proof
-#   ./check.sh all        the test command: everything but kernel, oldest and the benchmarks
+#   ./check.sh all        the test command: everything but kernel, oldest, image, aws and the benchmarks
 #   ./check.sh STEP...    lint, unit, rust, maker, mutants, isolation, browser, macos, install, dist
 #   ./check.sh kernel     the sandbox's selftests on Debian 12's kernel, under QEMU; add filters to pick others
 #   ./check.sh oldest     the languages' selftests on the oldest toolchains that the docs claim;
 #                         add go, rust or python to pick one, and then filters to pick its tests
+#   ./check.sh image      the maker on an OCI image from a real registry, on two hosts; it needs root
+#   ./check.sh aws        compares the faked AWS CLI with the real one; add a seed, and then a count of calls
+#   ./check.sh aws-index  builds the model in lib/aws/index again, from the installed AWS CLI
 #   ./check.sh bench      the benchmarks; add names to pick some
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -43,7 +46,9 @@ need_selftest_tools() {
     need_go
     need_python
     selftests/plugins.sh
+    need_debuggers
     need node nodejs
+    need_services
     need_system curl:curl pgrep:procps
     (cd selftests/ginkgo && GOMODCACHE=$tools/go-mod GOFLAGS=-modcacherw go mod download)
 }
@@ -114,6 +119,21 @@ step_isolation() {
     contained "$gate" -C selftests/canaries isolation
 }
 
+# step_aws [SEED [COUNT]]. The real CLI is of the model's version, unless one is installed already.
+step_aws() {
+    need_conda "$tools/conda/awscli" "awscli=$(head -n 1 lib/aws/index/index.bin)"
+    build
+    contained "$tools/conda/awscli/bin/python" selftests/aws_proof/compare.py "$gate" "${1:-1}" "${2:-500}"
+}
+
+# With an empty HOME, so that no plugin or model of the operator's gets in.
+step_aws-index() {
+    need_sandbox_tools
+    need_conda "$tools/conda/awscli" awscli
+    contained env HOME=/tmp AWS_EC2_METADATA_DISABLED=true \
+        "$tools/conda/awscli/bin/python" lib/aws/index/build.py lib/aws/index/index.bin
+}
+
 step_browser() {
     need_sandbox_tools
     command -v google-chrome >/dev/null || need_system chromium:chromium
@@ -134,6 +154,8 @@ step_dist() {
     rm -rf target/dist
     mkdir -p "target/dist/$name/completions"
     cp "$release" LICENSE README.md "target/dist/$name"
+    mkdir "target/dist/$name/aws-model"
+    cp lib/aws/index/{LICENSE,NOTICE} "target/dist/$name/aws-model"
     "$release" man >"target/dist/$name/gate.1"
     for shell in bash zsh fish; do
         "$release" completions $shell >"target/dist/$name/completions/gate.$shell"
@@ -182,11 +204,19 @@ step_oldest() {
     [[ ${#red[@]} == 0 ]] || fail "the oldest toolchain fails for: ${red[*]}"
 }
 
+step_image() {
+    need_image
+    need_system docker-registry:docker-registry busybox:busybox-static musl-gcc:musl-tools openssl:openssl curl:curl
+    build
+    contained selftests/image.sh "$gate" /run/tools/image
+}
+
 bench() {
     need_sandbox_tools
     need_go
     need_python
     need bwrap bubblewrap
+    need_conda "$tools/conda/postgresql" postgresql
     need cargo-nextest cargo-nextest
     build_release
     contained python3 selftests/bench "$release" /run/tools/bench "$@"
@@ -201,7 +231,7 @@ bench)
     bench "${@:2}"
     exit
     ;;
-kernel | oldest)
+aws | kernel | oldest)
     "step_$1" "${@:2}"
     exit
     ;;

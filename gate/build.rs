@@ -10,5 +10,7 @@ fn main() {
     let is = |key, value| var(key).is_ok_and(|found| found.split(',').any(|item| item == value));
     if is("CARGO_CFG_TARGET_OS", "linux") && !is("CARGO_CFG_TARGET_FEATURE", "crt-static") {
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        // No such folder exists. It keeps room for the one that a copy needs on an OCI image.
+        println!("cargo::rustc-link-arg-bins=-Wl,--disable-new-dtags,-rpath,/gate/---");
     }
 }

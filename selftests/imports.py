@@ -10,11 +10,12 @@ from pathlib import Path
 
 # A crate may import those on earlier lines.
 LAYERS = [
-    {"text", "report"},
+    {"text", "report", "aws"},
     {"config"},
     {"sandbox", "fakes", "plan", "formats", "records"},
     {"workspace", "trace"},
-    {"exec"},
+    {"exec", "image"},
+    {"results"},
     {"suite"},
     {"runner"},
     {"poison"},

@@ -6,13 +6,17 @@ mod support;
 mod features {
     mod adoption;
     mod cargo;
+    mod choosing;
     mod cli;
     mod config;
     mod discovery;
+    mod editor;
     mod fakes;
     mod faults;
     mod ginkgo;
     mod go;
+    #[cfg(target_os = "linux")]
+    mod image;
     mod isolation;
     mod levels;
     mod machine;
@@ -21,13 +25,16 @@ mod features {
     mod pytest;
     mod records;
     mod reports;
+    mod results;
     mod rootfs;
     mod sandbox;
     mod seeds;
+    mod services;
     mod stages;
     mod trace;
     mod tree;
     mod triage;
     mod trials;
     mod versions;
+    mod write_back;
 }

@@ -56,6 +56,8 @@ mutant skips-the-glue TestE2EEscalation escalate.go 'rewritten != nil' 'rewritte
 mutant runs-any-answer TestE2EUnsafeAnswersNeverRun escalate.go 'fix.Operation() != args.Operation()' 'false'
 mutant repeats-finished-steps TestE2EResume maker.go 'index < len(saved.Done)' 'index < 0'
 mutant tells-the-llm-a-secret TestE2ESecretsGoOnlyToAWS retry.go 'r.bindings.redact(failure.Stderr)' 'failure.Stderr'
+# No rule or assertion names this flag, so only the check against the API's model can see it.
+mutant misspells-a-flag TestE2ENetwork testdata/network.json '"--availability-zone"' '"--availabilty-zone"'
 
 code=0
 "$gate" -C "$module" --retries 0 --json "$scratch/report.json" "${filters[@]}" >"$scratch/log" 2>&1 || code=$?

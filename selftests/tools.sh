@@ -63,6 +63,19 @@ need_python() {
     hash -r
 }
 
+# They stay off PATH, where contained.sh would hide the AWS CLI.
+need_services() {
+    local package
+    for package in postgresql redis-server moto awscli; do
+        need_conda "$tools/conda/$package" $package
+    done
+}
+
+need_debuggers() {
+    need dlv delve
+    need_system gdb:gdb gdbserver:gdbserver
+}
+
 need_linters() {
     need_python
     need shellcheck shellcheck
@@ -87,4 +100,26 @@ need_kernel() {
         PATH=$PATH:/usr/sbin:/sbin depmod --basedir . "${package#linux-image-}"
     )
     mv "$tools/kernel.new" "$tools/kernel"
+}
+
+# Makes .tools/image, an OCI layout with a small Debian, git and this machine's Go. It takes root.
+need_image() {
+    local draft=$tools/image.new
+    need_sandbox_tools
+    need_go
+    need_system debootstrap:debootstrap skopeo:skopeo
+    [[ ! -d $tools/image ]] || return 0
+    [[ $EUID == 0 ]] || fail "debootstrap needs root; run this once with sudo" 3
+    rm -rf "$draft"
+    mkdir "$draft"
+    # shellcheck disable=SC2016 # apt expands these.
+    unshare --mount --pid --fork debootstrap --variant=minbase --include=git bookworm "$draft/debian" \
+        "$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' | head -1)" >/dev/null
+    ln -s ../go/bin/go "$draft/debian/usr/local/bin/go"
+    tar -cf "$draft/debian.tar" -C "$draft/debian" --exclude=./var/cache/apt --exclude=./var/lib/apt .
+    tar -chf "$draft/go.tar" -C "$(go env GOROOT)" --transform='s,^\.,usr/local/go,' .
+    skopeo copy --quiet --dest-oci-accept-uncompressed-layers \
+        "tarball:$draft/debian.tar:$draft/go.tar" "oci:$draft/layout:go"
+    mv "$draft/layout" "$tools/image"
+    rm -rf "$draft"
 }

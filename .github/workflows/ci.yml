@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        steps: [all, isolation]
+        steps: [all, isolation, aws]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
@@ -62,6 +62,18 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: ./check.sh kernel
+
+  image:
+    name: check.sh image
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    container:
+      image: golang:1-bookworm
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
+      - run: ./check.sh image
 
   macos:
     runs-on: macos-15

@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,6 +12,8 @@ const EXAMPLES: &str = "\
 Examples:
   gate                          run every test, each in its own sandbox
   gate --race 'TestCreate*'     run some, with Go's race detector
+  gate TestCreate/no_region     run one row of a table
+  gate ./maker -- -short        run a folder's tests, with a flag of their own
   gate exec -- ./deploy.sh      see what a script would try to reach
   gate shell TestCreate         look around in the sandbox that a test gets
 
@@ -49,6 +51,10 @@ pub enum Command {
         /// Its name or id
         test: Option<Glob>,
     },
+    /// Start dlv, gdb or pdb on one test, in its sandbox
+    Debug(Debug),
+    /// Run the tests, and again on each save
+    Watch(Filters),
     /// Prove the verdict on a poisoned tree and a hostile host
     Isolation(Isolation),
     /// Run a test-plan.yaml against a throwaway copy of a target
@@ -63,6 +69,9 @@ pub enum Command {
         #[arg(required = true, value_name = "REPORT")]
         reports: Vec<PathBuf>,
     },
+    /// Work with the OCI image that tests run on
+    #[command(subcommand)]
+    Image(Image),
     /// Run the tests once, and write a first gate.toml
     Init,
     /// Empty the gate's cache, apart from what running gates are using
@@ -73,6 +82,18 @@ pub enum Command {
     Man,
     /// Print the JSON Schema of gate.toml or of a report
     Schema { of: Schema },
+}
+
+#[derive(Args)]
+pub struct Debug {
+    /// Its name or id
+    pub test: Glob,
+    /// Wait for an editor to attach on this port of 127.0.0.1; 0 takes a free one
+    #[arg(long, value_name = "PORT")]
+    pub listen: Option<u16>,
+    /// Arguments for the test binary, or for pytest
+    #[arg(last = true, value_name = "ARGS")]
+    args: Vec<String>,
 }
 
 #[derive(Args)]
@@ -111,9 +132,46 @@ pub enum Schema {
 
 #[derive(Args, Default)]
 pub struct Filters {
-    /// A substring or glob of a test's id
+    /// A substring or glob of a test's id, a subtest, or a folder or file
     #[arg(value_name = "FILTER")]
     pub filters: Vec<Glob>,
+    /// For the isolation proof, whose filters may start with a dash
+    #[arg(long = "filter", hide = true)]
+    more: Vec<Glob>,
+    /// Arguments for the test binary, or for pytest
+    #[arg(last = true, value_name = "ARGS")]
+    args: Vec<String>,
+}
+
+impl Filters {
+    /// Whether the command line has none of these.
+    pub fn is_empty(&self) -> bool {
+        self.filters.is_empty() && self.more.is_empty() && self.args.is_empty()
+    }
+}
+
+impl Command {
+    /// Moves what follows `--` to the flags, so that only filters are left.
+    pub fn settle(&mut self, flags: &mut Flags) {
+        let given = match self {
+            Self::Run(given) | Self::List(given) => given,
+            Self::Isolation(asked) => &mut asked.filters,
+            Self::Debug(asked) => return flags.args.append(&mut asked.args),
+            _ => return,
+        };
+        given.filters.append(&mut given.more);
+        flags.args = std::mem::take(&mut given.args);
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Image {
+    /// Print the line for gate.toml that pins what a tag names now
+    Pin {
+        /// Like registry.example/org/ci:v1, or oci:PATH:TAG for a layout on disk
+        #[arg(value_name = "REF")]
+        name: String,
+    },
 }
 
 #[derive(Subcommand, Clone, Copy)]
@@ -152,12 +210,24 @@ pub struct Flags {
     /// Build Go tests with the race detector
     #[arg(long, global = true)]
     pub race: bool,
+    /// Copy what passing tests changed in the tree, such as golden files, to the checkout
+    #[arg(long, global = true, conflicts_with = "rev")]
+    pub write_back: bool,
     /// Make findings and problems red, for `isolation` and `records`
     #[arg(long, global = true)]
     pub strict: bool,
-    /// Print a line for every test, and every note
+    /// Run every test, even one whose stored result still holds
+    #[arg(long, global = true)]
+    pub no_cache: bool,
+    /// Print a line for every test, every note, and a red test's calls to fakes
     #[arg(short, long, global = true)]
     pub verbose: bool,
+    /// Print what tests print, as they run
+    #[arg(long, global = true, alias = "nocapture")]
+    pub no_capture: bool,
+    /// What follows `--`; see [`Command::settle`].
+    #[arg(skip)]
+    pub args: Vec<String>,
     /// Log what the gate does and why, on standard error; so does GATE_LOG=debug
     #[arg(long, global = true)]
     pub debug: bool,
@@ -165,6 +235,9 @@ pub struct Flags {
     /// Take each filter as a whole id
     #[arg(long, global = true, help_heading = "Selection")]
     pub exact: bool,
+    /// Leave out what this filter selects; give it again for more
+    #[arg(long = "skip", global = true, help_heading = "Selection", value_name = "FILTER")]
+    pub skips: Vec<Glob>,
     /// For the isolation proof, which runs one stage at a time of a selection that it has checked
     #[arg(long, global = true, hide = true)]
     pub allow_unmatched: bool,
@@ -191,6 +264,13 @@ pub struct Flags {
     )]
     pub times: Option<PathBuf>,
 
+    /// Run each test this many times, and count its failures
+    #[arg(long, global = true, help_heading = "Triage", value_name = "N")]
+    #[arg(conflicts_with = "retries")]
+    pub repeat: Option<NonZeroU32>,
+    /// Start no more tests once one is red
+    #[arg(long, global = true, help_heading = "Triage")]
+    pub fail_fast: bool,
     /// Run each failure again alone, up to this many times; it stays red [default: 1]
     #[arg(long, global = true, help_heading = "Triage", value_name = "N")]
     pub retries: Option<u32>,
@@ -210,6 +290,10 @@ pub struct Flags {
     /// Write one Go coverage profile for the whole run
     #[arg(long, global = true, help_heading = "Reports", value_name = "FILE")]
     pub cover: Option<PathBuf>,
+    /// Write fakes for the calls that were passed through, made live, or not answered
+    #[arg(long, global = true, help_heading = "Reports", value_name = "FILE")]
+    #[arg(conflicts_with_all = ["base", "retries"])]
+    pub draft_fakes: Option<PathBuf>,
 }
 
 impl Flags {
@@ -224,6 +308,7 @@ impl Flags {
             ("--level", self.level.map(|level| level.as_str().into())),
             ("--timeout", self.timeout.map(|time| humantime::format_duration(time).to_string())),
             ("--seed", (self.seed != 0).then(|| self.seed.to_string())),
+            ("--repeat", self.repeat.map(|times| times.to_string())),
         ];
         let given = valued.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
         let mut words = vec!["gate".into()];

@@ -33,6 +33,13 @@ pub fn matching(id: &str) -> String {
     }
 }
 
+/// An argument, with a `*` for each part that will change.
+pub fn steady(word: &str) -> String {
+    CHANGING.iter().fold(word.to_owned(), |word, (changing, stand_in)| {
+        changing.replace_all(&word, *stand_in).into()
+    })
+}
+
 /// The `known` entry for one leak: its whole target, with a `*` for each secret and each part that
 /// will change.
 pub fn known(leak: &Leak) -> String {
@@ -40,11 +47,6 @@ pub fn known(leak: &Leak) -> String {
     if !matches!(leak.kind, LeakKind::Exec | LeakKind::Process | LeakKind::Http) {
         return format!("{}:{target}", leak.kind);
     }
-    let steady = |word: &str| {
-        CHANGING.iter().fold(word.to_owned(), |word, (changing, stand_in)| {
-            changing.replace_all(&word, *stand_in).into()
-        })
-    };
     let mut words = target.split_whitespace();
     let first = words.next().unwrap_or("*").to_owned();
     let line = Vec::from_iter([first].into_iter().chain(words.map(steady))).join(" ");

@@ -7,8 +7,8 @@ use std::time::Instant;
 use anyhow::{Context as _, Result};
 use gate_config::{Config, Glob, Located, Time};
 use gate_report::{Report, Shard, Verdict};
-use gate_runner::Options;
 use gate_runner::past::Past;
+use gate_runner::{Options, Runner};
 use gate_suite::BuildFlags;
 use gate_workspace::cache::Cache;
 use gate_workspace::project::Project;
@@ -18,8 +18,14 @@ use gate_workspace::{Interrupted, Operator, Workspace, usage};
 
 use crate::cli::Flags;
 use crate::exit;
+use crate::languages::RUNNER;
 use crate::outputs::Outputs;
 use crate::terminal::{self, Terminal};
+
+// How the languages' own runners spell these flags. With a process for each test, only the gate can
+// do what they ask.
+const FAIL_FAST: [&str; 3] = ["-failfast", "-x", "--exitfirst"];
+const NO_CAPTURE: [&str; 4] = ["--nocapture", "--no-capture", "-s", "--capture=no"];
 
 /// One start of the gate.
 pub struct Invocation<'a> {
@@ -74,15 +80,12 @@ impl<'a> Invocation<'a> {
         operator: Operator<'c>,
         filters: Vec<Glob>,
     ) -> Result<(Workspace<'c>, Options)> {
-        let is_a_flag = |filter: &&Glob| !self.flags.exact && filter.as_str().starts_with('-');
-        if let Some(flag) = filters.iter().find(is_a_flag) {
-            let fix = format!("as a filter, write '*{flag}*'");
-            return Err(usage(format!(
-                "the gate gives no arguments to tests, so it can't pass on {flag}; put it in the \
-                 suite's `args` or, {fix}"
-            )));
-        }
         let Chosen { project, config, commit } = self.chosen()?;
+        if let Some(image) = config.image.as_ref().filter(|_| operator.host.image.is_none()) {
+            let Flags { config: file, times, level, .. } = self.flags;
+            let named = file.iter().chain(times).map(|file| operator.host.cwd.join(file)).collect();
+            crate::image::start_on(image, operator, self.terminal, &project, *level, named)?;
+        }
         let mut options = Options { commit, filters, ..self.options(&project)? };
         let version = options.commit.as_deref().map_or(Version::Working, Version::Commit);
         let workspace = Workspace::open(operator, project, config, version, purpose)?;
@@ -101,23 +104,46 @@ impl<'a> Invocation<'a> {
             Some(file) => gate_formats::read_report(&self.path(file)).map_err(usage)?.tests,
             None => Vec::new(),
         };
+        let has_arg = |words: &[&str]| flags.args.iter().any(|arg| words.contains(&arg.as_str()));
         Ok(Options {
             jobs: flags.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),
             exact: flags.exact,
+            skips: flags.skips.clone(),
+            args: flags.args.clone(),
+            repeat: flags.repeat.map(u32::from),
+            fail_fast: flags.fail_fast || has_arg(&FAIL_FAST),
+            no_capture: flags.no_capture || has_arg(&NO_CAPTURE),
             allow_unmatched: flags.allow_unmatched,
             timeout: flags.timeout,
             level: flags.level,
             seed: flags.seed,
-            build_flags: BuildFlags { race: flags.race, cover: flags.cover.is_some() },
+            build_flags: BuildFlags {
+                race: flags.race,
+                cover: flags.cover.is_some(),
+                debug: false,
+            },
             stage: flags.stage.clone(),
             live: flags.live,
-            retries: flags.retries,
+            // The repeats are the triage, and a draft is of one run of each test.
+            retries: (flags.repeat.is_some() || flags.draft_fakes.is_some())
+                .then_some(0)
+                .or(flags.retries),
             shard: flags.shard,
             times: timed.into_iter().map(|test| (test.id, test.seconds)).collect(),
             rerun: flags.for_a_rerun(),
             base,
             ..Options::default()
         })
+    }
+
+    /// What runs the tests. With `--draft-fakes`, it records their calls.
+    pub fn runner(&self) -> Runner<'a> {
+        self.outputs.drafts.as_ref().map_or(RUNNER, |executors| Runner { executors, ..RUNNER })
+    }
+
+    /// Writes what [`Self::runner`] has recorded, if anything was asked for.
+    pub fn draft(&self, workspace: &Workspace, report: &mut Report) -> Result<()> {
+        self.outputs.drafts.iter().try_for_each(|drafts| drafts.write(workspace, report))
     }
 
     /// Since the start, to the millisecond.
@@ -128,7 +154,7 @@ impl<'a> Invocation<'a> {
     /// When the gate could not run at all, that is still a report: an old one must not be left to
     /// read as a pass.
     pub fn or_unavailable(&self, ran: Result<Report>) -> Result<Report> {
-        match ran {
+        let report = match ran {
             Err(error) if exit::of_error(&error) != exit::USAGE => Ok(Report {
                 verdict: self.verdict_after(&error),
                 error: Some(
@@ -142,7 +168,8 @@ impl<'a> Invocation<'a> {
                 ..Report::new("none")
             }),
             ran => ran,
-        }
+        };
+        report.map(|report| crate::image::explained(self.operator.host, report))
     }
 
     /// The verdict of a run that this error stopped.

@@ -14,6 +14,7 @@ use gate_workspace::project::Project;
 use gate_workspace::usage;
 
 use crate::cli::Flags;
+use crate::drafts::Drafts;
 
 /// Every report file. One that can't be written doesn't stop the others.
 pub struct Outputs {
@@ -21,6 +22,7 @@ pub struct Outputs {
     junit: Output,
     html: Output,
     pub cover: Output,
+    pub drafts: Option<Drafts>,
 }
 
 /// One file, if it was asked for.
@@ -37,13 +39,19 @@ impl Outputs {
         let open = |given: &Option<PathBuf>| {
             given.as_deref().map(|given| Wanted::open(given, host)).transpose().map(Output)
         };
+        let draft = flags.draft_fakes.as_deref().map(|given| resolved(given, host));
         let this = Self {
+            drafts: draft.map(|path| Drafts::open(path, host)).transpose()?,
             json: open(&flags.json)?,
             junit: open(&flags.junit)?,
             html: open(&flags.html)?,
             cover: open(&flags.cover)?,
         };
-        let wanted: Vec<_> = this.wanted().collect();
+        let draft = this.drafts.as_ref().map(|Drafts { path, destination, .. }| Wanted {
+            path: path.clone(),
+            destination: destination.clone(),
+        });
+        let wanted: Vec<_> = this.wanted().chain(&draft).collect();
         for (index, one) in wanted.iter().enumerate() {
             if wanted[..index].iter().any(|other| one.clashes_with(other)) {
                 return Err(usage(format!(
@@ -58,6 +66,7 @@ impl Outputs {
     /// Whether a report goes to standard output. Everything else then goes to standard error.
     pub fn takes_stdout(&self) -> bool {
         self.wanted().any(|wanted| wanted.destination.is_stdout())
+            || self.drafts.as_ref().is_some_and(|drafts| drafts.destination.is_stdout())
     }
 
     /// Writes a run's report in each format that was asked for.
@@ -98,7 +107,7 @@ impl Output {
 
 impl Wanted {
     fn open(given: &Path, host: &Host) -> Result<Self> {
-        let path = if given == Path::new("-") { given.into() } else { host.cwd.join(given) };
+        let path = resolved(given, host);
         let destination = Destination::open(&path).map_err(usage)?;
         if let Some(file) = destination.at_risk()
             && is_the_projects(file, host)?
@@ -117,6 +126,10 @@ impl Wanted {
             || (self.destination.is_stdout() && other.destination.is_stdout());
         is_same && self.path != Path::new("/dev/null")
     }
+}
+
+fn resolved(given: &Path, host: &Host) -> PathBuf {
+    if given == Path::new("-") { given.into() } else { host.cwd.join(given) }
 }
 
 /// An empty file that git doesn't track was made to be filled, as by `mktemp` or for a container's

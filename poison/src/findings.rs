@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gate_config::{Config, Known, TestIds};
+use gate_config::{Config, Known, OverrideIndex, TestIds};
 use gate_report::{Finding, Mode};
 use gate_runner::Options;
 
@@ -17,7 +17,7 @@ const A_WHOLE_SUITE: usize = 10;
 pub struct Findings<'a> {
     mode: Mode,
     options: &'a Options,
-    config: &'a Config,
+    overrides: OverrideIndex<'a>,
     /// In the order in which they were added.
     pub found: Vec<Finding>,
     /// Those that a `known` entry accepts.
@@ -27,7 +27,8 @@ pub struct Findings<'a> {
 impl<'a> Findings<'a> {
     /// `options` are the proof's, which each finding's command repeats.
     pub fn new(mode: Mode, options: &'a Options, config: &'a Config) -> Self {
-        Self { mode, options, config, found: Vec::new(), accepted: Vec::new() }
+        let overrides = OverrideIndex::new(&config.overrides);
+        Self { mode, options, overrides, found: Vec::new(), accepted: Vec::new() }
     }
 
     /// Adds a test that reached something, unless a finding says so already.
@@ -77,10 +78,8 @@ impl<'a> Findings<'a> {
 
     /// The set is a smallest one, so to accept any of it accepts the change.
     fn is_accepted(&self, id: &str, poisons: &[&Poison], listed: &TestIds) -> bool {
-        let entries = self.config.overrides.iter().filter(|entry| entry.tests.excuses(id, listed));
-        entries
-            .flat_map(|entry| &entry.known)
-            .any(|known| poisons.iter().any(|poison| known.excuses(Known::POISON, &poison.name)))
+        let own = self.overrides.excusing(id, listed);
+        poisons.iter().any(|it| self.overrides.covering(&own, Known::POISON, &it.name).count() > 0)
     }
 
     fn of_test(

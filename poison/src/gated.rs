@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use gate_report::{Leak, LeakKind, Report, TestResult};
 use gate_runner::Options;
 use gate_sandbox::paths;
+use gate_workspace::Workspace;
+use gate_workspace::git::Git;
 
 use crate::host::MadeUpHost;
 use crate::observation::{Observation, Observations, Stages, TestRuns, selection};
@@ -52,6 +54,8 @@ impl GatedRuns<'_> {
         if let Some(home) = mirror::home(&layout.mounts) {
             host.state.env.insert("CARGO_HOME".into(), home);
         }
+        let real_programs = self.gate.context.sandbox.real_programs.path_folder();
+        host.state.path.extend(real_programs.map(|folder| folder.display().to_string()));
         // A virtual environment outside the checkout is found only on `PATH`.
         if let Some(python) = workspace.host.which("python3") {
             let markers = layout.mounts.iter().filter(|mount| mount.at.ends_with("pyvenv.cfg"));
@@ -69,7 +73,7 @@ impl GatedRuns<'_> {
         ids: Option<&[String]>,
     ) -> Result<(Observations, Vec<Leak>)> {
         let workspace = self.gate.context.workspace;
-        let config = &workspace.config.source.text;
+        let config = &without_image(workspace)?;
         let host = self.host(poisons);
         let cache = if poisons.is_empty() { "clean" } else { "hostile" };
         let mut seen = Observations::default();
@@ -99,6 +103,7 @@ impl GatedRuns<'_> {
         let mut args =
             vec!["run".into(), "--json=-".into(), "--retries=0".into(), format!("--stage={stage}")];
         args.extend([format!("--jobs={}", options.jobs), "--allow-unmatched".into()]);
+        args.push("--no-cache".into());
         args.push(format!("--seed={}", options.seed));
         if let Some(timeout) = options.timeout {
             args.push(format!("--timeout={}ms", timeout.as_millis().max(1)));
@@ -110,10 +115,14 @@ impl GatedRuns<'_> {
         if options.build_flags.race {
             args.push("--race".into());
         }
-        let (is_exact, filters) = selection(options, ids.map(Vec::from));
+        let (is_exact, mut filters) = selection(options, ids.map(Vec::from));
+        if !is_exact {
+            let workspace = self.gate.context.workspace;
+            let moved = |filter| gate_runner::from_the_projects_folder(filter, workspace);
+            filters = options.filters.iter().flat_map(moved).collect();
+        }
         args.extend(is_exact.then(|| "--exact".into()));
-        args.push("--".into());
-        args.extend(filters);
+        args.extend(filters.iter().map(|filter| format!("--filter={filter}")));
         args
     }
 
@@ -159,6 +168,19 @@ impl TestRuns for GatedRuns<'_> {
         }
         Ok(seen)
     }
+}
+
+/// A made-up host has the image's system already, and no network to fetch it from.
+fn without_image(workspace: &Workspace) -> Result<String> {
+    let text = &workspace.config.source.text;
+    if workspace.config.image.is_none() {
+        return Ok(text.clone());
+    }
+    let has_git = Git::shown(workspace.host).is_some();
+    ensure!(has_git, "the proof starts the gate on the image's system, so the image must have git");
+    let mut table: toml::Table = text.parse()?;
+    table.remove("image");
+    Ok(table.to_string())
 }
 
 fn observe_test(test: &TestResult) -> Observation {

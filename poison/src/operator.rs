@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use gate_config::Level;
-use gate_exec::{ClippedOutput, Command, RunSettings, SandboxInputs, Stdio, WorkerPool};
+use gate_exec::{ClippedOutput, Command, RunSettings, SandboxInputs, Service, Stdio, WorkerPool};
 use gate_sandbox::{Access, Mount};
 use gate_suite::Context;
 use gate_workspace::Workspace;
@@ -51,6 +51,15 @@ pub struct Gate<'a> {
 impl Gate<'_> {
     /// Runs a command on this host with no gate around it.
     pub fn run_bare(self, host: &MadeUpHost, command: &Command) -> Result<HostOutput> {
+        self.run_with(host, command, &RunSettings::default())
+    }
+
+    fn run_with(
+        self,
+        host: &MadeUpHost,
+        command: &Command,
+        settings: &RunSettings,
+    ) -> Result<HostOutput> {
         let context = self.context;
         if !self.has_namespaces {
             return real_host::run_inside(context, &host.state, command);
@@ -61,7 +70,7 @@ impl Gate<'_> {
             context.workspace,
             &context.sandbox.environment,
             command,
-            &RunSettings::default(),
+            settings,
             Stdio::apart(&mut stdout, &mut stderr),
             &mut context.with_new_worker(),
         )?;
@@ -93,6 +102,10 @@ impl Gate<'_> {
                 .files
                 .insert(gate_sandbox::unguard::SWITCH.into(), guard.to_string_lossy().into());
         }
-        self.run_bare(&host, &command)
+        // The ports that the config opens must lead somewhere on the made-up host too.
+        let services = Service::of_the_host(&workspace.config);
+        let services = services.into_iter().filter(|_| config == workspace.config.source.text);
+        let settings = RunSettings { services: services.collect(), ..RunSettings::default() };
+        self.run_with(&host, &command, &settings)
     }
 }

@@ -1,5 +1,6 @@
 """The benchmarks: `python3 selftests/bench GATE SCRATCH [NAME...]`. docs/performance.md has the method."""
 
+import functools
 import itertools
 import json
 import os
@@ -10,8 +11,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fixtures import command_suite, go_tests, plain_files, repository
+from fixtures import cargo_tests, command_suite, go_tests, plain_files, repository
+from forks import forks
+from image import image
 from measure import Contender, judge, judge_memory, medians, peak, verdict, watch
+from results import cache
+from services import postgres
+from sizes import overrides, regexes
 
 GATE, SCRATCH = Path(sys.argv[1]), Path(sys.argv[2])
 BUBBLEWRAP = shlex.split("bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp")
@@ -20,7 +26,8 @@ LINUX_SANDBOX = shutil.which("linux-sandbox", path=f"{os.environ['PATH']}:/usr/s
 
 
 def gate(folder: Path, *args: str) -> Contender:
-    return Contender([GATE, "-j", "2", *args], folder)
+    """One that runs every test."""
+    return Contender([GATE, "-j", "2", "--no-cache", *args], folder)
 
 
 def each(folder: Path, lines: list[str], *argv: str, jobs: int = 1) -> Contender:
@@ -45,7 +52,7 @@ def go() -> None:
     )
     (SCRATCH / "go-500-tests").write_text("\n".join(tests))
     times = medians(11, gate=gate(folder), go=go_test, bwrap=each(folder, tests, *BUBBLEWRAP, jobs=2), bare=bare)
-    judge("500 Go tests : `go test -count=1`", times["gate"], times["go"], 1.0)
+    judge("500 Go tests : `go test -count=1`", times["gate"], times["go"], 0.7)
     judge("500 Go tests : a bubblewrap each", times["gate"], times["bwrap"], 0.5)
     judge("500 Go tests : a bare process each", times["gate"], times["bare"], 1.6)
     judge_memory("500 Go tests: memory", peak(watch(gate(folder))[1]), 64)
@@ -73,9 +80,8 @@ def launch() -> None:
     rivals = {"bare": each(many, lines, "/bin/true"), "bubblewrap": each(many, lines[:200], *BUBBLEWRAP, "/bin/true")}
     if LINUX_SANDBOX:
         rivals["linux-sandbox"] = each(many, lines[:200], LINUX_SANDBOX, "-N", "-H", "-e", "/tmp", "--", "/bin/true")
-    times = medians(
-        5, many=Contender([GATE, "-j", "1"], many), one=Contender([GATE, "-j", "1", "00000"], many), **rivals
-    )
+    alone = [str(GATE), "--no-cache", "-j", "1"]
+    times = medians(5, many=Contender(alone, many), one=Contender([*alone, "00000"], many), **rivals)
     ours = (times["many"] - times["one"]) / count
     judge("One launch : a bare one", ours, times["bare"] / count, 2.5)
     for rival in list(rivals)[1:]:
@@ -111,20 +117,25 @@ def race() -> None:
 
 def fakes() -> None:
     rules = "".join(
-        f'[[fake]]\nprogram = "aws"\nargs = ["ec2", "verb-{index}"]\nreplies = [{{ stdout = "{{}}" }}]\n'
-        for index in range(100)
+        f'[[fake]]\nprogram = "aws"\nargs = ["ec2", "{verb}"]\nreplies = [{{ stdout = "{{}}" }}]\n'
+        for verb in [*(f"verb-{index}" for index in range(99)), "create-vpc"]
     )
     folder = repository(SCRATCH / "fakes", {"gate.toml": rules})
+    unchecked = repository(SCRATCH / "fakes-unchecked", {"gate.toml": rules + "check = false\n"})
     count = 1000
     loop = ["exec", "--", "sh", "-c", 'seq "$0" | xargs -L1 "$@"']
-    programs = {"fake": ["/usr/bin/aws", "ec2", "verb-99"], "true": ["/bin/true"]}
+    tags = "ResourceType=vpc,Tags=[{Key=Name,Value=web}]"
+    call = ["/usr/bin/aws", "ec2", "create-vpc", "--tag-specifications", tags, "--query", "Vpc.VpcId", "--cidr-block"]
     times = medians(
         5,
         none=gate(folder, *loop, "1", "/bin/true"),
-        **{name: gate(folder, *loop, str(count + 1), *argv) for name, argv in programs.items()},
+        true=gate(folder, *loop, str(count + 1), "/bin/true"),
+        checked=gate(folder, *loop, str(count + 1), *call),
+        unchecked=gate(unchecked, *loop, str(count + 1), *call),
     )
-    fake, true = ((times[name] - times["none"]) / count for name in programs)
-    judge("A faked call, among 100 rules : `/bin/true`", fake, true, 3.0)
+    each = {name: (time - times["none"]) / count for name, time in times.items()}
+    judge("A faked call, among 100 rules : `/bin/true`", each["checked"], each["true"], 3.0)
+    judge("A call that is checked against the AWS model : one that is not", each["checked"], each["unchecked"], 1.5)
 
 
 def isolation() -> None:
@@ -137,15 +148,11 @@ def isolation() -> None:
 
 
 def cargo() -> None:
-    tests = "".join(
-        f"#[test]\nfn test_{index}() {{ assert_eq!(std::hint::black_box(1), 1); }}\n" for index in range(500)
-    )
-    manifest = '[package]\nname = "bench"\nversion = "0.1.0"\nedition = "2021"\n[lib]\ndoctest = false\n[workspace]\n'
-    folder = repository(
-        Path("/tmp/cargo-500"), {"Cargo.toml": manifest, "src/lib.rs": tests, ".gitignore": "target\nCargo.lock\n"}
-    )
+    folder = repository(Path("/tmp/cargo-500"), cargo_tests(500))
     nextest = Contender(["cargo", "nextest", "run", "--offline", "-j2"], folder, env={"CARGO_HOME": "/tmp/cargo-home"})
-    times = medians(5, gate=gate(folder), nextest=nextest)
+    plain = Contender(["cargo", "test", "--offline"], folder, env=nextest.env)
+    times = medians(5, gate=gate(folder), nextest=nextest, plain=plain)
+    judge("500 Cargo tests : `cargo test`", times["gate"], times["plain"], None)
     judge("500 Cargo tests : cargo-nextest", times["gate"], times["nextest"], 1.0)
 
 
@@ -251,6 +258,9 @@ exit 0"""
 def main() -> None:
     every = go, litter, launch, start, scale, race, fakes, isolation, cargo, pytest, confined, records, plan, soak
     benchmarks = {bench.__name__: bench for bench in every}
+    apart = cache, forks, overrides, regexes, image
+    benchmarks |= {bench.__name__: functools.partial(bench, gate, SCRATCH) for bench in apart}
+    benchmarks["postgres"] = functools.partial(postgres, GATE, SCRATCH)
     names = sys.argv[3:] or list(benchmarks)
     if unknown := list(itertools.filterfalse(benchmarks.__contains__, names)):
         raise SystemExit(f"there is no benchmark {unknown[0]}; there are {', '.join(benchmarks)}")

@@ -30,6 +30,14 @@ def go_tests(packages: int, each: int, body: str = "if Code() != 200 { t.Fatal()
     return files
 
 
+def cargo_tests(count: int) -> dict[str, str]:
+    tests = "".join(
+        f"#[test]\nfn test_{index}() {{ assert_eq!(std::hint::black_box(1), 1); }}\n" for index in range(count)
+    )
+    manifest = '[package]\nname = "bench"\nversion = "0.1.0"\nedition = "2021"\n[lib]\ndoctest = false\n[workspace]\n'
+    return {"Cargo.toml": manifest, "src/lib.rs": tests, ".gitignore": "target\nCargo.lock\n"}
+
+
 def plain_files(count: int) -> dict[str, str]:
     return {f"data/{index // 100}/{index}.txt": f"{index}\n" for index in range(count)}
 

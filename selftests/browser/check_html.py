@@ -55,6 +55,7 @@ def check_search_and_filters(page: Page, folder: Path) -> None:
         ("testroll", ["TestRollback"]),
         ("run-instances", ["TestCreate"]),
         ("FAIL: 0.41s", ["TestRetry"]),
+        ("slow/thrice", ["TestRetry"]),
         ("nowhere", []),
     ]:
         page.fill("input", query)
@@ -84,6 +85,10 @@ def check_details(page: Page, folder: Path) -> None:
         expect_in(page.texts(".details")[0], *parts)
         page.click(".opener")
         expect(page.texts(".details"), [])
+    page.fill("input", "TestRetry")
+    expect_in(page.texts("td.why")[0], "TestRetry/slow/thrice: retry_test.go")
+    page.click(".opener")
+    expect_in(page.texts(".details")[0], "TestRetry/slow/thrice", "1 not red")
 
 
 def check_hostile_text(page: Page, folder: Path) -> None:

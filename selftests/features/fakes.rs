@@ -1,6 +1,7 @@
 //! `[[fake]]`, `[[http]]` and `gate fake`. The finer points of matching are tested in `lib/fakes`.
 
 mod assertions;
+mod aws;
 mod bans;
 mod misses;
 mod programs;

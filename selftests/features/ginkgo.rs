@@ -9,7 +9,7 @@ fn specs(package: &str, body: &str) -> String {
     source(package, body).replacen('\n', "; import . \"github.com/onsi/ginkgo/v2\"\n", 1)
 }
 
-fn suite(body: &str) -> Repo {
+pub fn suite(body: &str) -> Repo {
     // The newest Ginkgo needs a new Go.
     let pins = if minor_version() < 26 { "selftests/ginkgo/oldest" } else { "selftests/ginkgo" };
     let pins = project_root().join(pins);
@@ -27,6 +27,22 @@ fn suite(body: &str) -> Repo {
     repo.set_env("GOMODCACHE", modules);
     repo.set_env("GOPROXY", "off");
     repo
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_spec_is_reused_until_a_file_that_it_read_changes() {
+    let body = r#"var _ = It("reads", func() { if _, err := os.Stat("veto"); err == nil { Fail("no") } })
+        var _ = It("rests", func() {})"#;
+    let repo = suite(&format!("{BOOTSTRAP}\n{body}")).keeping_results();
+    // A signal in a traced call puts the storing off by one run.
+    for _ in 0..2 {
+        repo.run(&[]).exits(0);
+    }
+    repo.run(&[]).says("2 passed, 0 failed, 2 cached");
+    repo.write("a/veto", "");
+    let run = repo.run(&[]);
+    run.gives(&[("reads", "fail"), ("rests", "pass")]).says("1 cached");
 }
 
 const SPECS: &str = r#"
@@ -273,4 +289,27 @@ func TestSpecs(t *testing.T) { RunSpecs(t, "Specs") }"#,
         let test = &repo.run(&[seed]).exits(0).report().tests[0];
         assert!(test.name.starts_with("drawn ") && test.output.contains(given), "{test:?}");
     }
+}
+
+const CHOSEN: &str = r#"
+var _ = DescribeTable("Sum", func(n int) { if testing.Short() { Fail("short") } }, Entry("of 1/2", 1), Entry("of 2", Label("even"), 2))
+var _ = Describe("Steps", Ordered, func() {
+	It("first", func() {})
+	It("waits", func() { GinkgoWriter.Println("written"); time.Sleep(2 * time.Minute) })
+	It("last", func() {})
+})
+"#;
+
+#[test]
+fn specs_are_chosen_by_entry_place_and_skip_and_get_arguments() {
+    let repo = suite(&format!("{BOOTSTRAP}{CHOSEN}"));
+    repo.write("b/b_test.go", specs("b", &format!("{BOOTSTRAP}\nvar _ = no")));
+    let run = at_both_levels(&repo, &["./a", "--skip", "waits", "--skip", "Sum of 1/2"]);
+    run.exits(0).gives(&[("Sum of 2", "pass"), ("Steps first", "pass"), ("Steps last", "pass")]);
+    let run = repo.run(&["--retries=0", "--skip=./b", "Sum of 1/2", "--", "-short"]);
+    assert_reason(run.exits(1).gives(&[("Sum of 1/2", "fail")]), "Sum of 1/2", "short");
+    let run = repo.run(&["./a", "--", "-ginkgo.label-filter", "even"]);
+    run.exits(0).gives(&[("Sum of 2", "pass")]);
+    let args = ["--no-capture", "--skip=./b", "waits"];
+    assert!(!repo.interrupt_after(&args, &["|   written"]).contains("gate-ginkgo"));
 }

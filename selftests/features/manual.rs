@@ -83,9 +83,8 @@ fn every_link_leads_somewhere_and_every_page_is_in_the_readme() {
             let text = fs::read_to_string(target).unwrap().to_lowercase();
             let mut headings =
                 text.lines().filter_map(|line| line.trim_start_matches('#').strip_prefix(' '));
-            let slug = |heading: &str| {
-                heading.replace(' ', "-").replace(['`', ',', '.', '[', ']', ':'], "")
-            };
+            let is_dropped = |it: char| !it.is_alphanumeric() && !"-_".contains(it);
+            let slug = |heading: &str| heading.replace(' ', "-").replace(is_dropped, "");
             assert!(
                 headings.any(|heading| slug(heading) == anchor.as_str()),
                 "{name} links to {}",

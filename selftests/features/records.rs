@@ -82,7 +82,7 @@ fn the_makers_rules_and_the_built_in_ones_find_each_kind_of_problem() {
 
 #[test]
 fn it_names_what_is_exposed_and_touches_nothing() {
-    let mut repo = Repo::scripts("", &[("leaky", "aws s3 ls || true")]);
+    let mut repo = Repo::scripts("", &[("leaky", "aws s3 ls || true")]).keeping_results();
     let bin = repo.home.join("bin");
     let temp = repo.scratch.path().join("tmp");
     let agent = repo.home.join("agent");

@@ -4,6 +4,8 @@ mod folders;
 mod interference;
 mod leftovers;
 mod links;
+#[cfg(target_os = "linux")]
+mod redirects;
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;

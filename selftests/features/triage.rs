@@ -65,7 +65,7 @@ fn base_tells_who_changed() {
 #[test]
 fn base_counts_a_tests_fakes_as_part_of_it() {
     let rule = |word: &str, reply: &str| {
-        format!("[[fake]]\nprogram = \"aws\"\nargs = [\"{word}\"]\nreplies = [{{ {reply} }}]\n")
+        format!("[[fake]]\nprogram = \"doctl\"\nargs = [\"{word}\"]\nreplies = [{{ {reply} }}]\n")
     };
     let in_file = |text: &str| {
         rule("rule", &format!("stdout = \"{text}\"")) + &rule("file", "stdout_file = \"./reply\"")
@@ -73,9 +73,9 @@ fn base_counts_a_tests_fakes_as_part_of_it() {
     let repo = Repo::scripts(
         &rule("config", "stdout = \"old\""),
         &[
-            ("rule", "[[ $(aws rule) == old ]]"),
-            ("file", "[[ $(aws file) == old ]]"),
-            ("config", "[[ $(aws config) == old ]]"),
+            ("rule", "[[ $(doctl rule) == old ]]"),
+            ("file", "[[ $(doctl file) == old ]]"),
+            ("config", "[[ $(doctl config) == old ]]"),
             ("product", "[[ $(<code) == old ]]"),
         ],
     );
@@ -142,15 +142,18 @@ func TestRows(t *testing.T) {
 
 #[test]
 fn a_tests_own_failure_comes_before_the_calls_that_it_missed_but_not_before_a_ban() {
-    let rules = "[[fake]]\nprogram = \"aws\"\nargs = [\"ls\"]\ntimes = 2\n\
-        [[fake]]\nprogram = \"aws\"\nargs = [\"rm\"]\ntimes = 0\n";
-    let scripts =
-        [("stops", "aws ls; exit 7"), ("short", "aws ls"), ("banned", "aws ls; aws ls; aws rm")];
+    let rules = "[[fake]]\nprogram = \"doctl\"\nargs = [\"ls\"]\ntimes = 2\n\
+        [[fake]]\nprogram = \"doctl\"\nargs = [\"rm\"]\ntimes = 0\n";
+    let scripts = [
+        ("stops", "doctl ls; exit 7"),
+        ("short", "doctl ls"),
+        ("banned", "doctl ls; doctl ls; doctl rm"),
+    ];
     let run = Repo::scripts(rules, &scripts).run(&[]);
     let reason = |name| run.test(name).reason.unwrap();
     assert_eq!(reason("stops.sh"), "exit 7");
     let broken = run.test("stops.sh").broken.concat();
-    assert!(broken.contains("expected 2 calls, but got 1; all calls:\n  aws ls"), "{broken}");
+    assert!(broken.contains("expected 2 calls, but got 1; all calls:\n  doctl ls"), "{broken}");
     assert!(reason("short.sh").contains("expected 2 calls, but got 1"));
     assert!(reason("banned.sh").contains("must never be called"));
 }

@@ -57,10 +57,10 @@ func gateFake(t *testing.T, action, stdin string) string {
 	return string(output)
 }
 
-// awsRule answers an operation, which must be called once for each reply.
-func awsRule(operation string, replies ...string) string {
-	service, verb, _ := strings.Cut(operation, " ")
-	return fmt.Sprintf("[[fake]]\nprogram = 'aws'\nargs = [%q, %q]\n%s", service, verb, counted(replies))
+// awsRule answers a command's operation, which must be called once for each reply.
+func awsRule(command string, replies ...string) string {
+	words := strings.Fields(command)
+	return fmt.Sprintf("[[fake]]\nprogram = 'aws'\nargs = [%q, %q]\n%s", words[0], words[1], counted(replies))
 }
 
 // llmRule does the same for the LLM.

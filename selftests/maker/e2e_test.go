@@ -5,13 +5,15 @@
 package maker
 
 import (
+	"context"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
 )
 
-const done = `{ stdout = "{}" }`
+const done = `{ json = {} }`
 
 func TestE2EBinding(t *testing.T) {
 	report, err := newCloud(t).run(
@@ -21,6 +23,18 @@ func TestE2EBinding(t *testing.T) {
 	)
 	wantError(t, err, "")
 	wantEqual(t, "bindings", report.Bindings, Bindings{"VPC_ID": "vpc-1", "OWNER": "123456789012", "SUBNET_ID": "subnet-b"})
+}
+
+// The rules are in network.fakes.toml. They give whole responses, and the gate applies each --query.
+func TestE2ENetwork(t *testing.T) {
+	text, err := os.ReadFile("testdata/network.json")
+	wantError(t, err, "")
+	plan, err := ParsePlan(text)
+	wantError(t, err, "")
+	report, err := newCloud(t).maker.Run(context.Background(), plan)
+	wantError(t, err, "")
+	wantEqual(t, "bindings", report.Bindings,
+		Bindings{"VPC_ID": "vpc-1", "SUBNET_ID": "subnet-a", "GROUP_ID": "sg-1", "ZONE": "eu-west-1b"})
 }
 
 func TestE2EBadPlanRunsNothing(t *testing.T) {
@@ -33,9 +47,9 @@ func TestE2EPruning(t *testing.T) {
 		name, command string
 		replies       []string
 	}{
-		{"a repeat is dropped", "sqs create-queue", []string{done}},
+		{"a repeat is dropped", "sqs create-queue --queue-name q", []string{done}},
 		{"instances are kept", "ec2 run-instances", []string{done, done}},
-		{"load balancers are kept", "elbv2 create-load-balancer", []string{done, done}},
+		{"load balancers are kept", "elbv2 create-load-balancer --name web", []string{done, done}},
 		{"reads are kept", "ec2 describe-vpcs", []string{done, done}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -45,7 +59,7 @@ func TestE2EPruning(t *testing.T) {
 		})
 	}
 	t.Run("a repeat after an undo is kept", func(t *testing.T) {
-		const create, undo = "sqs create-queue", "sqs delete-queue"
+		const create, undo = "sqs create-queue --queue-name q", "sqs delete-queue --queue-url q"
 		aws := newCloud(t, awsRule(create, done, done), awsRule(undo, done))
 		_, err := aws.run(step(create), step(undo), step(create))
 		wantError(t, err, "")
@@ -54,7 +68,7 @@ func TestE2EPruning(t *testing.T) {
 }
 
 func TestE2EAlreadyExists(t *testing.T) {
-	const next = "sns create-topic"
+	const next = "sns create-topic --name t"
 	for _, c := range []struct{ name, command, reply string }{
 		{"by code", "iam create-role", awsError("EntityAlreadyExists")},
 		{"duplicate", "ec2 create-security-group", awsError("InvalidGroup.Duplicate")},
@@ -103,8 +117,8 @@ func TestE2EEscalation(t *testing.T) {
 		bucket   = create + " --bucket b"
 		located  = bucket + " --create-bucket-configuration LocationConstraint=eu-west-1"
 		launch   = "ec2 run-instances"
-		put      = "s3api put-object --bucket b"
-		stream   = "logs create-log-stream"
+		put      = "s3api put-object --bucket b --key k"
+		stream   = "logs create-log-stream --log-stream-name s"
 		group    = "logs create-log-group"
 		groupArg = " --log-group-name g"
 	)
@@ -124,8 +138,8 @@ func TestE2EEscalation(t *testing.T) {
 			[]string{put, located, put}, Remediated},
 		{"LLM after glue", []string{awsRule(create, unlocated, unlocated, done), llmRule(suggests(bucket + "2"))},
 			[]string{bucket, located, "LLM", bucket + "2"}, FixedByLLM},
-		{"LLM after remediation", []string{awsRule(stream, noGroup, noGroup, done), awsRule(group, done), llmRule(suggests(stream))},
-			[]string{stream + groupArg, group + groupArg, stream + groupArg, "LLM", stream}, FixedByLLM},
+		{"LLM after remediation", []string{awsRule(stream, noGroup, noGroup, done), awsRule(group, done), llmRule(suggests(stream + groupArg + "2"))},
+			[]string{stream + groupArg, group + groupArg, stream + groupArg, "LLM", stream + groupArg + "2"}, FixedByLLM},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			aws := newCloud(t, c.rules...)
@@ -195,16 +209,20 @@ func TestE2EUnusableOutputIsNotRepeated(t *testing.T) {
 }
 
 func TestE2ESecretsGoOnlyToAWS(t *testing.T) {
-	const secret, read, create = "correct-horse", "secretsmanager get-secret-value", "rds create-db-instance"
-	const withPassword = create + " --master-user-password "
+	const (
+		secret       = "correct-horse"
+		read         = "secretsmanager get-secret-value --secret-id db"
+		create       = "rds create-db-instance --db-instance-identifier db --db-instance-class db.t3.micro --engine postgres"
+		withPassword = create + " --master-user-password "
+	)
 	aws := newCloud(t,
-		awsRule(read, prints(`{"SecretString": "`+secret+`"}`)),
+		awsRule(read, `{ json.SecretString = "`+secret+`" }`),
 		awsRule(create, `{ aws_error = "InvalidParameterValue", message = "`+secret+` is weak" }`, done),
-		llmRule(suggests(withPassword+"<DB_PASSWORD> --fixed")),
+		llmRule(suggests(withPassword+"<DB_PASSWORD> --multi-az")),
 	)
 	report, err := aws.run(step(read, "DB_PASSWORD", "$.SecretString"), step(withPassword+"<DB_PASSWORD>"))
 	wantError(t, err, "")
-	aws.wantCalls(read, withPassword+secret, "LLM", withPassword+secret+" --fixed")
+	aws.wantCalls(read, withPassword+secret, "LLM", withPassword+secret+" --multi-az")
 	question := aws.log()[2].Body
 	wantEqual(t, "the failure is in the question", strings.Contains(question, "is weak"), true)
 	for place, text := range map[string]string{"question": question, "checkpoint": checkpointText(t), "report": fmt.Sprint(report)} {

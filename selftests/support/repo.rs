@@ -30,6 +30,9 @@ pub struct Repo {
     /// Words before the gate on its command line.
     pub wrapper: Vec<OsString>,
     pub gate: PathBuf,
+    /// Otherwise stored results are removed before each start, so that every test runs, and is traced
+    /// as in a user's first run.
+    pub keeps_results: bool,
 }
 
 impl Repo {
@@ -52,7 +55,15 @@ impl Repo {
         env.entry("RUSTUP_HOME".into())
             .or_insert(std::env::home_dir().unwrap().join(".rustup").into());
         env.insert("HOME".into(), home.clone().into());
-        Self { scratch, path, home, env, wrapper: Vec::new(), gate: GATE.into() }
+        Self {
+            scratch,
+            path,
+            home,
+            env,
+            wrapper: Vec::new(),
+            gate: GATE.into(),
+            keeps_results: false,
+        }
     }
 
     pub fn new() -> Self {
@@ -170,10 +181,27 @@ impl Repo {
 
     /// The gate, ready to start in the checkout.
     pub fn command(&self, args: &[&str]) -> Command {
+        if !self.keeps_results {
+            self.remove_results();
+        }
         let mut words = self.wrapper.iter().map(OsString::as_os_str).chain([self.gate.as_os_str()]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).args(args).env_clear().envs(&self.env).current_dir(&self.path);
         command
+    }
+
+    /// The folder and its drafts stay, as another gate may be writing there.
+    fn remove_results(&self) {
+        let cache = self.env.get("XDG_CACHE_HOME").map_or(self.home.join(".cache"), PathBuf::from);
+        let files = fs::read_dir(cache.join("gate/results")).into_iter().flatten().flatten();
+        for file in files.filter(|file| !file.file_name().as_encoded_bytes().starts_with(b".")) {
+            assert!(fs::remove_file(file.path()).is_ok() || !file.path().exists());
+        }
+    }
+
+    /// The same repository, whose results are kept from one start to the next.
+    pub fn keeping_results(self) -> Self {
+        Self { keeps_results: true, ..self }
     }
 
     /// For checks on the exit code and the text.

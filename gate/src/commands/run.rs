@@ -6,9 +6,10 @@ use anyhow::Result;
 use gate_config::Glob;
 use gate_formats::one_line;
 use gate_report::{Report, Status};
-use gate_runner::Budget;
+use gate_runner::{Budget, CacheUse, Options};
 use gate_workspace::{Workspace, usage};
 
+use crate::cli::Flags;
 use crate::exit;
 use crate::invocation::{Invocation, red_first, remember};
 use crate::languages::RUNNER;
@@ -22,11 +23,14 @@ pub fn run(invocation: &Invocation, filters: Vec<Glob>) -> Result<u8> {
 }
 
 fn run_tests(invocation: &Invocation, filters: Vec<Glob>) -> Result<Report> {
-    let (workspace, options) = invocation.open(filters)?;
+    let (workspace, mut options) = invocation.open(filters)?;
+    options.write_back = invocation.flags.write_back;
+    options.cache = cache_use(invocation.flags);
     let mut report = match options.retries {
-        Some(0) => RUNNER.run(&workspace, &options)?,
+        Some(0) => invocation.runner().run(&workspace, &options)?,
         _ => RUNNER.run_with_trials(&workspace, &options, Budget::small())?,
     };
+    invocation.draft(&workspace, &mut report)?;
     remember(&workspace, &workspace.project.path(), &mut report, &options);
     match write_coverage(&workspace, &invocation.outputs.cover) {
         Err(error) if exit::of_report(&report) == exit::RED => {
@@ -35,6 +39,12 @@ fn run_tests(invocation: &Invocation, filters: Vec<Glob>) -> Result<Report> {
         written => written?,
     }
     Ok(report)
+}
+
+fn cache_use(flags: &Flags) -> CacheUse {
+    let wants_them_run =
+        flags.no_cache || flags.repeat.is_some() || flags.no_capture || flags.write_back;
+    if wants_them_run { CacheUse::Bypass } else { CacheUse::On }
 }
 
 fn write_coverage(workspace: &Workspace, output: &Output) -> Result<()> {
@@ -47,8 +57,9 @@ fn write_coverage(workspace: &Workspace, output: &Output) -> Result<()> {
 
 /// Prints the ids of the selected tests.
 pub fn list(invocation: &Invocation, filters: Vec<Glob>) -> Result<u8> {
-    let listed =
-        invocation.open(filters).and_then(|(workspace, options)| RUNNER.list(&workspace, &options));
+    let listed = invocation.open(filters).and_then(|(workspace, options)| {
+        RUNNER.list(&workspace, &Options { cache: cache_use(invocation.flags), ..options })
+    });
     let report = invocation.or_unavailable(listed)?;
     let tests = report.tests.iter().filter(|test| test.status == Status::NotRun);
     let ids: String = tests.map(|test| one_line(&test.id, usize::MAX) + "\n").collect();

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use gate_formats::{one_line, printable};
-use gate_report::{Leak, LeakKind, Note, NoteKind, Status, TestResult};
+use gate_report::{Call, Leak, LeakKind, Note, NoteKind, PASSED_SUBTESTS, Status, TestResult};
+use gate_text::count;
 use toml::Value;
 
 use super::style::Style;
@@ -17,7 +18,10 @@ const WIDEST_LINE: usize = 1000;
 
 /// One line: status, id and time.
 pub fn heading(style: Style, test: &TestResult) -> String {
-    let time = style.faint(&format!("({:.2}s)", test.seconds));
+    let mut facts = vec![format!("{:.2}s", test.seconds)];
+    facts.extend(test.part.iter().map(|part| one_line(&part.to_string(), WIDEST_LINE)));
+    facts.extend(test.repeats.iter().map(ToString::to_string));
+    let time = style.faint(&format!("({})", facts.join("; ")));
     format!("{} {} {time}", style.status(test.status), one_line(&test.id, WIDEST_LINE))
 }
 
@@ -28,9 +32,15 @@ pub fn cause(test: &TestResult) -> String {
 }
 
 /// The heading, and all that explains the failure.
-pub fn details(style: Style, test: &TestResult) -> String {
+pub fn details(style: Style, test: &TestResult, verbose: bool) -> String {
     let mut lines = vec![style.strong(&one_line(&cause(test), WIDEST_LINE))];
     lines.extend(output(style, test));
+    if verbose {
+        lines.extend(test.calls.iter().flat_map(|made| call(style, made)));
+    } else if test.calls.iter().any(|call| call.rule.is_some()) {
+        let calls = count(test.calls.len(), "call");
+        lines.push(style.faint(&format!("[{calls} to fakes; --verbose lists each]")));
+    }
     lines.extend(findings(style, test).join("\n").lines().map(String::from));
     let known: BTreeSet<_> = test.leaks.iter().take(LEAKS_SHOWN).map(excuse::known).collect();
     // A leak in a build can't be excused.
@@ -55,8 +65,25 @@ pub fn details(style: Style, test: &TestResult) -> String {
     format!("\n{}\n  {}", heading(style, test), lines.join("\n  "))
 }
 
+/// A call to a fake, what answered it, and what it was sent.
+fn call(style: Style, call: &Call) -> Vec<String> {
+    let query = call.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();
+    let exit = call.exit.map(|code| format!("exit {code}, "));
+    let reply = exit.or(call.status.map(|status| format!("status {status}, "))).unwrap_or_default();
+    let answer = format!("({reply}{})", call.rule.as_deref().unwrap_or("no rule"));
+    let made = one_line(&format!("{call}{query}"), WIDEST_LINE);
+    let mut lines = vec![format!("{} {made} {}", style.caution("call:"), style.faint(&answer))];
+    let input = call.stdin.iter().chain(&call.body).filter(|input| !input.is_empty());
+    lines.extend(
+        input.map(|input| format!("  {} {}", style.faint("<"), one_line(input, WIDEST_LINE))),
+    );
+    lines
+}
+
 fn output(style: Style, test: &TestResult) -> Vec<String> {
-    let output = printable(&test.output);
+    let parted = test.output.split_once(&format!("\n{PASSED_SUBTESTS}\n"));
+    let parted = parted.filter(|_| test.subtests.iter().any(|subtest| subtest.status.is_red()));
+    let output = printable(parted.map_or(&test.output, |(of_failures, _)| of_failures));
     let hidden = LINES_SHOWN..output.lines().count().saturating_sub(LINES_SHOWN);
     let mut lines = Vec::new();
     for (index, line) in output.lines().enumerate() {
@@ -75,6 +102,8 @@ fn output(style: Style, test: &TestResult) -> Vec<String> {
             );
         }
     }
+    let others = "[the output of its other subtests is left out; --json and --html keep it]";
+    lines.extend(parted.map(|_| style.faint(others)));
     lines
 }
 
@@ -86,9 +115,10 @@ pub fn findings(style: Style, test: &TestResult) -> Vec<String> {
     if unshown > 0 {
         lines.push(format!("{} and {unshown} more", style.alarm("leak:")));
     }
-    lines.extend(
-        test.broken.iter().map(|broken| format!("{} {}", style.alarm("fake:"), printable(broken))),
-    );
+    lines.extend(test.broken.iter().map(|broken| match broken.strip_prefix("service ") {
+        Some(rest) => format!("{} {}", style.alarm("service"), printable(rest)),
+        None => format!("{} {}", style.alarm("fake:"), printable(broken)),
+    }));
     lines.extend(test.notes.iter().map(|note| style.labelled("note:", &self::note(note))));
     lines.extend(
         test.hints.iter().map(|hint| style.labelled("hint:", &one_line(hint, WIDEST_LINE))),

@@ -13,8 +13,8 @@ use std::io;
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
-use gate_formats::{github, printable};
-use gate_report::{Report, Status};
+use gate_formats::{github, one_line, printable};
+use gate_report::{Report, Status, TestResult};
 use gate_workspace::Event;
 use gate_workspace::host::Host;
 
@@ -27,6 +27,10 @@ pub use style::Style;
 
 /// The error for a run that selected no test.
 pub const NO_MATCH: &str = "no test matched; `gate list` shows the tests there are";
+
+/// Of the name before each line that a test prints.
+const WIDEST_NAME: usize = 40;
+const WIDEST_ID: usize = 1000;
 
 /// Everything that the gate prints for people goes through this.
 pub struct Terminal {
@@ -64,6 +68,16 @@ impl Terminal {
             Event::Finished(test) if self.verbose || test.status.is_red() => {
                 self.say(&failure::heading(self.style, test));
             }
+            // After the name, no line can pass for one of the gate's own.
+            Event::Printed { by, line } => {
+                let name = self.style.faint(&format!("{} |", one_line(by, WIDEST_NAME)));
+                self.say(&format!("{name} {}", printable(line)));
+            }
+            Event::Slow { what, time } => {
+                let time = humantime::format_duration(time);
+                let text = format!("{} is still running after {time}", one_line(what, WIDEST_ID));
+                self.say(&self.style.labelled("SLOW   ", &text));
+            }
             Event::Warning(warning) => self.say(&self.style.warning(warning)),
             _ => {}
         }
@@ -88,7 +102,7 @@ impl Terminal {
     pub fn report(&self, report: &Report) -> Result<()> {
         self.progress.stop();
         for test in report.tests.iter().filter(|test| test.status.is_red()) {
-            self.say(&failure::details(self.style, test));
+            self.say(&failure::details(self.style, test, self.verbose));
         }
         self.say(&summary::of_run(self.style, report, self.verbose));
         self.error(report);
@@ -104,7 +118,7 @@ impl Terminal {
     pub fn listing(&self, report: &Report) {
         self.progress.stop();
         for test in report.tests.iter().filter(|test| test.status == Status::Error) {
-            self.say(&failure::details(self.style, test));
+            self.say(&failure::details(self.style, test, self.verbose));
         }
         self.caveats_and_error(report);
     }
@@ -113,12 +127,16 @@ impl Terminal {
     pub fn single(&self, report: &Report) {
         self.progress.stop();
         for test in &report.tests {
-            if test.status == Status::Timeout {
-                self.say(&self.style.alarm("gate: the command timed out"));
-            }
-            failure::findings(self.style, test).iter().for_each(|line| self.say(line));
+            self.remarks(test).lines().for_each(|line| self.say(line));
         }
         self.caveats_and_error(report);
+    }
+
+    /// What the sandbox of one command saw.
+    pub fn remarks(&self, test: &TestResult) -> String {
+        let late = test.status == Status::Timeout;
+        let late = late.then(|| self.style.alarm("gate: the command timed out"));
+        Vec::from_iter(late.into_iter().chain(failure::findings(self.style, test))).join("\n")
     }
 
     /// Ends the output, and fails if any of it could not be written.
@@ -131,7 +149,8 @@ impl Terminal {
         }
     }
 
-    fn caveats_and_error(&self, report: &Report) {
+    /// What limits a verdict, and why there is none.
+    pub fn caveats_and_error(&self, report: &Report) {
         summary::caveats(self.style, report, self.verbose).iter().for_each(|line| self.say(line));
         self.error(report);
     }

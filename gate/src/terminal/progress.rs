@@ -12,6 +12,7 @@ const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 const WAITING: &str = "{spinner} {wide_msg} {elapsed}";
 const RUNNING: &str = "{spinner} [{bar:30}] {pos}/{len} {wide_msg} {elapsed}";
+const DOWNLOADING: &str = "{spinner} [{bar:30}] {bytes}/{total_bytes} {wide_msg} {elapsed}";
 const WIDEST: usize = 200;
 
 /// The progress of a run, which several threads report.
@@ -55,9 +56,11 @@ impl Progress {
         let state = &mut self.state.lock().unwrap_or_else(PoisonError::into_inner);
         match event {
             Event::Fetching(what) => self.begin(state, WAITING, &format!("Fetching {what}")),
+            Event::Downloaded { what, done, total } => self.download(state, what, *done, *total),
             Event::Building(what) => self.begin(state, WAITING, &format!("Building {what}")),
             Event::Triaging(what) => self.begin(state, WAITING, &format!("Re-running {what}")),
             Event::Running { tests: 0, .. } | Event::Warning(_) => None,
+            Event::Printed { .. } | Event::Slow { .. } => None,
             Event::Running { stage, tests, .. } => {
                 state.tally = Tally { total: *tests, ..Tally::default() };
                 self.begin(
@@ -87,6 +90,20 @@ impl Progress {
         bar.enable_steady_tick(REDRAW_EVERY);
         bar.set_position(state.tally.done as u64);
         bar.set_message(step);
+        None
+    }
+
+    fn download(&self, state: &mut State, what: &str, done: u64, total: u64) -> Option<String> {
+        let Some(bar) = &self.bar else {
+            let line = || format!("{} of {} MiB fetched", done >> 20, total >> 20);
+            let is_due = state.last_line_at.elapsed() >= PLAIN_LINE_EVERY;
+            return is_due.then(line).and_then(|line| state.unless_repeated(line));
+        };
+        if state.is_waiting {
+            self.begin(state, DOWNLOADING, &format!("Fetching {what}"));
+        }
+        bar.set_length(total);
+        bar.set_position(done);
         None
     }
 

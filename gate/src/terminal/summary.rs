@@ -4,7 +4,10 @@
 use std::collections::BTreeMap;
 
 use gate_formats::one_line;
-use gate_report::{Counts, Report, StageResult, StageStatus, Status, TestResult, Verdict};
+use gate_report::{
+    Counts, Note, NoteKind, Repeats, Report, StageResult, StageStatus, Status, TestResult, Verdict,
+    WrittenBack,
+};
 use gate_text::count;
 
 use super::failure;
@@ -12,6 +15,8 @@ use super::style::Style;
 
 /// Of notes, of skips and of files left out, unless `--verbose`.
 const LINES_SHOWN: usize = 20;
+/// Of a test's red subtests, unless `--verbose`.
+const SUBTESTS_SHOWN: usize = 10;
 const WIDEST: usize = 300;
 const WIDEST_CAVEAT: usize = 2000;
 
@@ -20,13 +25,16 @@ pub fn of_run(style: Style, report: &Report, verbose: bool) -> String {
     let mut lines = vec![String::new()];
     lines.extend(some_of(notes_of_green_tests(style, report), verbose));
     lines.extend(skips(style, report, verbose));
+    lines.extend(asked(style, report, verbose));
     lines.extend(caveats(style, report, verbose));
+    lines.extend(report.write_back.iter().map(|file| written_back(style, file)));
     for stage in &report.stages {
         let tests = || report.tests.iter().filter(|test| test.stage == stage.name);
         if report.stages.len() > 1 || stage.status != StageStatus::Green || stage.live {
             lines.push(stage_line(style, stage, &Counts::of(tests())));
         }
-        lines.extend(tests().filter(|test| test.status.is_red()).map(|test| row(style, test)));
+        let red = tests().filter(|test| test.status.is_red());
+        lines.extend(red.map(|test| row(style, test, verbose)));
     }
     lines.push(verdict_line(style, report));
     lines.join("\n")
@@ -39,7 +47,12 @@ pub fn caveats(style: Style, report: &Report, verbose: bool) -> Vec<String> {
     if left_out > 0 {
         lines.push(style.labelled("left out:", &count(left_out, "test")));
     }
-    let width = if verbose { usize::MAX } else { WIDEST_CAVEAT };
+    let width = match report.args.is_empty() {
+        _ if verbose => usize::MAX,
+        true => WIDEST_CAVEAT,
+        // `-k` leaves out most of a suite on purpose.
+        false => WIDEST,
+    };
     let files = report
         .left_out
         .iter()
@@ -58,11 +71,40 @@ pub fn caveats(style: Style, report: &Report, verbose: bool) -> Vec<String> {
     lines
 }
 
+/// How the command line changed what the verdict says.
+fn asked(style: Style, report: &Report, verbose: bool) -> Vec<String> {
+    let line = |label, text: String| style.labelled(label, &one_line(&text, WIDEST_CAVEAT));
+    let parts =
+        report.tests.iter().filter(|test| test.status != Status::NotRun).filter_map(|test| {
+            Some(line("in part:", format!("{}: {}", test.id, test.part.as_ref()?)))
+        });
+    let mut lines = some_of(parts.collect(), verbose);
+    for (label, words) in [("--skip:", &report.skips), ("arguments:", &report.args)] {
+        lines.extend((!words.is_empty()).then(|| line(label, words.join(" "))));
+    }
+    let repeats = report.tests.iter().filter_map(|test| test.repeats).reduce(|a, b| Repeats {
+        runs: a.runs.saturating_add(b.runs),
+        failures: a.failures.saturating_add(b.failures),
+    });
+    lines.extend(repeats.map(|all| line("repeated:", all.to_string())));
+    lines
+}
+
+fn written_back(style: Style, file: &WrittenBack) -> String {
+    let path = one_line(&file.path, WIDEST);
+    match &file.reason {
+        Some(why) => format!("{} {path}: {}", style.caution("left"), one_line(why, WIDEST_CAVEAT)),
+        None => format!("{} {path}", file.action),
+    }
+}
+
 fn notes_of_green_tests(style: Style, report: &Report) -> Vec<String> {
+    // What was written back has lines of its own.
+    let is_said = |note: &&Note| note.kind == NoteKind::Write && !report.write_back.is_empty();
     let label = style.caution("note:");
     let mut lines = Vec::new();
     for test in report.tests.iter().filter(|test| !test.status.is_red()) {
-        for note in &test.notes {
+        for note in test.notes.iter().filter(|note| !is_said(note)) {
             lines.push(format!("{label} {} {}", one_line(&test.id, WIDEST), failure::note(note)));
         }
     }
@@ -129,12 +171,20 @@ fn stage_line(style: Style, stage: &StageResult, counts: &Counts) -> String {
     )
 }
 
-fn row(style: Style, test: &TestResult) -> String {
+fn row(style: Style, test: &TestResult, verbose: bool) -> String {
     let triage = test.triage.map(|triage| format!("  [{triage}]")).unwrap_or_default();
-    let mut lines = vec![
-        format!("  {} {}{triage}", style.status(test.status), one_line(&test.id, WIDEST)),
-        one_line(&failure::cause(test), WIDEST),
-    ];
+    let repeats = test.repeats.map(|repeats| format!("  {repeats}")).unwrap_or_default();
+    let id = one_line(&test.id, WIDEST);
+    let mut lines = vec![format!("  {} {id}{triage}{repeats}", style.status(test.status))];
+    let red = test.red_subtests();
+    let shown = if verbose { red.len() } else { red.len().min(SUBTESTS_SHOWN) };
+    for subtest in &red[..shown] {
+        lines.push(format!("{} {}", style.status(subtest.status), one_line(&subtest.name, WIDEST)));
+    }
+    if shown < red.len() {
+        lines.push(format!("and {} more; --verbose shows them", red.len() - shown));
+    }
+    lines.push(one_line(&failure::cause(test), WIDEST));
     if let Some(command) = &test.rerun {
         lines.push(style.faint(&one_line(command, usize::MAX)));
     }
@@ -161,6 +211,10 @@ fn setting(report: &Report) -> String {
             parts.push(format!("{language} {}", one_line(&version.replace(language, ""), 60)));
         }
     }
+    let image = report.toolchains.get("image").and_then(|image| image.split_once("@sha256:"));
+    parts.extend(
+        image.map(|(name, hex)| format!("image {}@{:.12}", one_line(name, 60), one_line(hex, 99))),
+    );
     if let Some(shard) = &report.shard {
         parts.push(format!("shard {}/{}", shard.index, shard.of));
     }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::json_text::JsonText;
 use crate::located::Located;
 use crate::matching::Match;
-use crate::values::{Glob, Name, Pattern, Time};
+use crate::pattern::Pattern;
+use crate::values::{Glob, Name, Time};
 
 /// Answers calls to a program.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -38,6 +40,11 @@ pub struct FakeRule {
     pub after: Option<Located<Name>>,
     /// The same, for an answer that was a failure.
     pub after_failure: Option<Located<Name>>,
+    /// With false, a call to `aws` and its `json` reply are not held to the API's model.
+    pub check: Option<Located<bool>>,
+    /// Hands the call to the real program, inside the sandbox.
+    #[serde(default)]
+    pub passthrough: bool,
     /// One for each call, the last repeating; one empty success unless set.
     pub replies: Option<Located<Vec<Located<FakeReply>>>>,
 }
@@ -96,11 +103,15 @@ pub struct FakeReply {
     pub stdout: Option<String>,
     /// Relative to the rule's file.
     pub stdout_file: Option<Located<String>>,
+    /// The API's response. For `aws`, the call's `--query` and `--output` are applied to it.
+    pub json: Option<Located<JsonText>>,
+    /// Relative to the rule's file.
+    pub json_file: Option<Located<String>>,
     /// Printed on standard error.
     pub stderr: Option<String>,
     /// Relative to the rule's file.
     pub stderr_file: Option<Located<String>>,
-    /// 0 unless set; 254 with `aws_error`.
+    /// 0 unless set; with `aws_error`, what the AWS CLI exits with.
     pub exit: Option<u8>,
     /// An error code, printed as the AWS CLI prints it.
     pub aws_error: Option<String>,
@@ -171,6 +182,10 @@ pub struct HttpReply {
     pub body: Option<String>,
     /// Relative to the rule's file.
     pub body_file: Option<Located<String>>,
+    /// The whole body, which must be JSON.
+    pub json: Option<Located<JsonText>>,
+    /// Relative to the rule's file.
+    pub json_file: Option<Located<String>>,
     /// A body sent piece by piece, with chunked encoding.
     pub chunks: Option<Vec<String>>,
     /// A body of server-sent events.

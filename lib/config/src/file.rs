@@ -8,11 +8,13 @@ use serde::Deserialize;
 
 use crate::advice::{reworded, suggestion};
 use crate::fake::{FakeRule, HttpRule, NetworkRule};
+use crate::image::Image;
 use crate::located::Located;
 use crate::overrides::Override;
 use crate::poison::Poison;
 use crate::record::RecordRule;
 use crate::sandbox::{Aws, Denied, Env, Level, Limits, SystemTools, Tree, Tripwires};
+use crate::service::Service;
 use crate::source::{ConfigError, Source};
 use crate::suite::{DEFAULT_STAGE, Stage, Suite};
 use crate::values::{Name, RelativePath, Time};
@@ -24,6 +26,8 @@ use crate::versions::{Requirement, TOOLCHAINS, usual_name};
 pub struct Config {
     /// The least level accepted; `confined` unless set.
     pub level: Option<Level>,
+    /// The OCI image that the system, toolchains and `tools` come from, as `NAME@sha256:DIGEST`.
+    pub image: Option<Image>,
     /// For each test; `10m` unless set.
     pub timeout: Option<Located<Time>>,
     /// Programs that tests need.
@@ -60,6 +64,8 @@ pub struct Config {
     pub http: Vec<Located<HttpRule>>,
     /// Rules that make an address or a name fail as a test expects.
     pub network: Vec<Located<NetworkRule>>,
+    /// Real servers that run beside tests.
+    pub service: Vec<Located<Service>>,
     /// The stages, in the order they run.
     pub stage: Vec<Located<Stage>>,
     /// More machine state for `gate isolation` to try.
@@ -74,12 +80,14 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads a config, and checks what spans several keys.
+    /// Reads a config, and checks what spans several keys. The services' programs join `tools`.
     pub fn parse(source: Source) -> Result<Self, ConfigError> {
-        let config = Self { source: source.clone(), ..source.parse_toml()? };
+        let mut config = Self { source: source.clone(), ..source.parse_toml()? };
         config.check_unique("suite", &config.suite, Suite::name)?;
         config.check_unique("stage", &config.stage, |stage| &stage.name)?;
         config.check_unique("poison", &config.poison, |poison| &poison.name)?;
+        config.check_unique("service", &config.service, |service| &service.name.0)?;
+        config.take_services()?;
         config.check_suites()?;
         config.check_values()?;
         config.check_versions()?;
@@ -114,6 +122,24 @@ impl Config {
             }
             if let Some(fault) = suite.fault() {
                 return Err(self.source.error(suite.span(), fault));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_services(&mut self) -> Result<(), ConfigError> {
+        const MOST: usize = 1000;
+        if let Some(extra) = self.service.get(MOST) {
+            return Err(self.source.error(extra.span(), format!("the limit is {MOST} services")));
+        }
+        for service in &self.service {
+            if let Some(fault) = service.fault() {
+                return Err(self.source.error(service.span(), fault));
+            }
+            for tool in service.tools() {
+                if self.tools.iter().all(|known| **known != *tool) {
+                    self.tools.push(tool);
+                }
             }
         }
         Ok(())

@@ -16,6 +16,11 @@ impl<T> Located<T> {
         Self(toml::Spanned::new(0..0, value))
     }
 
+    /// A value that follows from the text at `span`.
+    pub(crate) fn at(span: Range<usize>, value: T) -> Self {
+        Self(toml::Spanned::new(span, value))
+    }
+
     /// Its bytes in the file's text.
     pub fn span(&self) -> Range<usize> {
         self.0.span()

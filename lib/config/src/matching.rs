@@ -47,9 +47,11 @@ impl Match {
     /// The same, for an excuse. A filter like `m::TestList` then never selects `m::TestListAll`,
     /// not even once the test that it was written for is gone.
     pub fn excuses(&self, id: &str, listed: &TestIds) -> bool {
-        self.0
-            .iter()
-            .any(|filter| selects(filter, id, listed) && !cuts_a_name_short(filter.as_str(), id))
+        self.0.iter().any(|filter| excuses(filter, id, listed))
+    }
+
+    pub(crate) fn filters(&self) -> &[Glob] {
+        &self.0
     }
 
     /// The filters that select none of the listed tests.
@@ -60,8 +62,12 @@ impl Match {
     }
 }
 
-fn selects(filter: &Glob, id: &str, listed: &TestIds) -> bool {
+pub(crate) fn selects(filter: &Glob, id: &str, listed: &TestIds) -> bool {
     if listed.contains(filter.as_str()) { filter.as_str() == id } else { filter.selects(id) }
+}
+
+pub(crate) fn excuses(filter: &Glob, id: &str, listed: &TestIds) -> bool {
+    selects(filter, id, listed) && !cuts_a_name_short(filter.as_str(), id)
 }
 
 fn cuts_a_name_short(filter: &str, id: &str) -> bool {

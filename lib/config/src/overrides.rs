@@ -48,6 +48,11 @@ impl Known {
         self.kind == Self::POISON
     }
 
+    /// As it is written, after its kind.
+    pub(crate) fn target(&self) -> &str {
+        self.target.as_str()
+    }
+
     /// Whether this entry covers a leak. Unless it ends in `$`, it may give only the start of the
     /// target: a command's first words, an address, a request's host.
     pub fn excuses(&self, kind: &str, target: &str) -> bool {

@@ -31,7 +31,7 @@ macro_rules! from_text {
 }
 pub(crate) use from_text;
 
-from_text!(Glob, Name, Pattern, RelativePath, Size, Time);
+from_text!(Glob, Name, RelativePath, Size, Time);
 
 /// Matches a whole string: `*` is any run of characters, `?` is one, and the rest is literal.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,20 +77,6 @@ impl FromStr for Glob {
 impl fmt::Display for Glob {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.text)
-    }
-}
-
-/// A regular expression.
-#[derive(Clone, Debug)]
-pub struct Pattern(pub regex::Regex);
-
-impl FromStr for Pattern {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        regex::Regex::new(text)
-            .map(Self)
-            .map_err(|error| format!("bad regular expression: {error}"))
     }
 }
 

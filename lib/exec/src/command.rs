@@ -9,6 +9,8 @@ use std::time::{Duration, SystemTime};
 use gate_fakes::{Findings, Rules};
 use gate_sandbox::{Exit, Forking, Role, TreeMode, paths};
 
+use crate::service::Service;
+
 /// What to run, in the paths that a sandbox has.
 #[derive(Clone, Debug, Default)]
 pub struct Command {
@@ -67,6 +69,8 @@ pub struct RunSettings {
     pub ids: Vec<String>,
     /// The fakes that answer its calls.
     pub rules: Rules,
+    /// The servers that run beside it. No one sees what they read.
+    pub services: Vec<Service>,
     /// Programs that it must not find.
     pub absent: Vec<String>,
     /// How long it may run. None is no limit.
@@ -81,7 +85,14 @@ pub struct RunSettings {
     pub forking: Forking,
     /// At `full`, look for renames and links that fail between the sandbox's mounts.
     pub watch_moves: bool,
+    /// Find the files that it uses, for the result cache.
+    pub traces_reads: bool,
+    /// Set if what its tests print is to be shown as they run.
+    pub echo: Option<Printed>,
 }
+
+/// Takes a line of a test process's output to what is left of it without its runner's own marks.
+pub type Printed = fn(&[u8]) -> Vec<u8>;
 
 /// Where a command's input comes from, and where its output goes.
 pub struct Stdio<'a> {

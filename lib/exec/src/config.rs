@@ -5,17 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use gate_config::{Level, Stage};
 use gate_fakes::{Authority, WEB_ADDRESS};
 use gate_report::Report;
 use gate_sandbox::{Layout, Limits, Network, Program, Sandbox, paths};
 use gate_workspace::Workspace;
 use gate_workspace::host::Host;
-use nix::sys::resource::{Resource, getrlimit};
+use nix::unistd::{AccessFlags, access};
 
+use crate::cache_layer::CacheLayer;
 use crate::environment::{self, Environment};
 use crate::inputs::SandboxInputs;
+use crate::passthrough::RealPrograms;
+use crate::service::setup::ServiceSetup;
 use crate::{covers, includes, level, libraries, programs, zones};
 
 /// Everything that the sandboxes of one stage have in common.
@@ -39,7 +42,13 @@ pub struct SandboxConfig {
     pub absent: BTreeSet<String>,
     /// The system programs that the config or a toolchain asks for.
     pub declared_programs: BTreeSet<String>,
+    /// The programs that `passthrough` rules run.
+    pub real_programs: RealPrograms,
+    /// See [`SandboxInputs::derived`].
+    pub derived: BTreeSet<PathBuf>,
     versions: BTreeMap<String, String>,
+    pub(crate) services: ServiceSetup,
+    pub(crate) cache_layer: Option<CacheLayer>,
     pub(crate) authority: Arc<Authority>,
 }
 
@@ -53,14 +62,15 @@ impl SandboxConfig {
     ) -> Result<(Self, Sandbox)> {
         let Workspace { host, project, config, .. } = workspace;
         let tripwires = programs::tripwires(config, live)?;
-        check_open_files()?;
         let mut holes: Vec<_> =
             config.tree.include.iter().map(|path| format!("tree:{}", **path)).collect();
+        let real_programs = RealPrograms::add(workspace, live, &tripwires, &mut inputs)?;
         let (programs, only_programs) =
             programs::arrange(workspace, &tripwires, live, &mut inputs)?;
         // Before the includes, which bring nothing with them.
         libraries::add(workspace, &mut inputs)?;
         includes::add(workspace, live, &mut inputs)?;
+        let services = ServiceSetup::new(workspace, &mut inputs)?;
         let environment = Environment::new(host, config, live, &inputs);
         holes.extend(config.env.pass.iter().map(|name| format!("env:{}", name.0)));
         holes.extend(inputs.holes);
@@ -69,7 +79,7 @@ impl SandboxConfig {
 
         let authority = Arc::new(Authority::new().context("make a certificate authority")?);
         let (network, trusted) = match live {
-            Some(_) => (Network::Host, environment::hosts_certificates(host)?),
+            Some(_) => (Network::Host, host.certificates()?),
             None => (Network::Private { web: WEB_ADDRESS }, authority.pem().into()),
         };
         let limits = &config.limits;
@@ -89,6 +99,8 @@ impl SandboxConfig {
             home_files: [environment::home_files(config, live), inputs.home_files].concat(),
             trusted,
             network,
+            keeps_changes: inputs.keeps_changes,
+            writes_proc: inputs.serves_a_debugger && !can_change_the_kernel(),
             limits: Limits {
                 scratch: limits.scratch.map_or(2 << 30, |size| size.0),
                 output: limits.output.map_or(256 << 20, |size| size.0),
@@ -108,7 +120,11 @@ impl SandboxConfig {
             warnings: [&workspace.snapshot.warnings[..], &inputs.warnings].concat(),
             declared_programs: inputs.system_programs,
             absent: config.absent.iter().map(|name| name.0.clone()).collect(),
+            derived: inputs.derived,
             versions: inputs.versions,
+            real_programs,
+            services,
+            cache_layer: inputs.cache_layer,
             authority,
         };
         Ok((config, sandbox))
@@ -142,12 +158,22 @@ impl SandboxConfig {
                 extra.system_programs.iter().flat_map(|name| programs::link_chain_names(name)),
             );
         }
-        Self { layout, ..self.clone() }
+        let services = match extra.mounts.iter().find(|mount| mount.host == self.layout.tree) {
+            Some(project) => self.services.with_project_at(&project.at),
+            None => self.services.clone(),
+        };
+        let cache_layer = extra.cache_layer.clone().or(self.cache_layer.clone());
+        Self { layout, services, cache_layer, ..self.clone() }
     }
 
     /// Whether tests have uid 0, as they do for a root operator below `full`.
     pub fn runs_as_root(&self) -> bool {
         self.level != Level::Full && nix::unistd::geteuid().is_root()
+    }
+
+    /// Whether a command can be [forked](gate_sandbox::Forking) from another.
+    pub fn can_fork(&self) -> bool {
+        cfg!(target_os = "linux") && self.level != Level::Env
     }
 
     /// A report that describes these sandboxes, with no tests yet.
@@ -164,16 +190,12 @@ impl SandboxConfig {
     }
 }
 
-/// With too few, each level would fail in turn as if the kernel had refused it.
-fn check_open_files() -> Result<()> {
-    const FEWEST: u64 = 64;
-    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    ensure!(
-        limit >= FEWEST,
-        "the limit on open files is {limit}, and a sandbox needs at least {FEWEST}; start the gate \
-         where `ulimit -n` can be 1024 or more"
-    );
-    Ok(())
+/// Root can, with no capability, unless a container has made these read-only. Landlock can't close
+/// them and open the rest of `/proc`.
+fn can_change_the_kernel() -> bool {
+    ["/proc/sys/kernel/core_pattern", "/proc/irq/default_smp_affinity", "/proc/sysrq-trigger"]
+        .into_iter()
+        .any(|setting| access(setting, AccessFlags::W_OK).is_ok())
 }
 
 /// The operator's folders and the checkout, which stay hidden even if they lie in a system folder.

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use gate_config::{Config, Stage};
 use gate_sandbox::paths::{BIN, CA_BUNDLE, HOME, RUNTIME, TEMP, USER, ZONES};
 use gate_workspace::host::Host;
 
 use crate::command::Command;
 use crate::inputs::SandboxInputs;
+use crate::service::Service;
 use crate::{seeds, zones};
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
@@ -27,7 +27,8 @@ const IN_HOME: [(&str, &str); 8] = [
     // own.
     ("GIT_CONFIG_SYSTEM", GIT_CONFIG),
 ];
-const FIXED: [(&str, &str); 14] = [
+const FIXED: [(&str, &str); 15] = [
+    ("GATE", "1"),
     ("HOME", HOME),
     ("USER", USER),
     ("LOGNAME", USER),
@@ -66,6 +67,10 @@ impl Environment {
         pinned.extend(zones::VARIABLES.map(|name| (name.into(), ZONES.into())));
         pinned.extend(seeds::variables(inputs.seed, live.is_some()));
         pinned.extend(inputs.env.iter().map(|(name, value)| (name.into(), value.clone())));
+        // Listing imports the tests, and a module may read one of these as it loads.
+        let services = Service::of_tests(config, &[], &Default::default());
+        let variables = services.iter().flat_map(Service::variables);
+        pinned.extend(variables.map(|(name, value)| (name.into(), value.into())));
         if live.is_some() {
             pinned.remove(OsStr::new("AWS_EC2_METADATA_DISABLED"));
         }
@@ -132,19 +137,4 @@ pub(super) fn home_files(config: &Config, live: Option<&Stage>) -> Vec<(PathBuf,
     }
     files.extend([(".aws/config".into(), settings), (".aws/credentials".into(), keys)]);
     files
-}
-
-/// The certificates that the operator trusts, for a live stage.
-pub(super) fn hosts_certificates(host: &Host) -> Result<String> {
-    let usual = [
-        CA_BUNDLE,
-        "/etc/pki/tls/certs/ca-bundle.crt",
-        "/etc/ssl/ca-bundle.pem",
-        "/etc/ssl/cert.pem",
-    ];
-    let mut bundles =
-        host.var("SSL_CERT_FILE").map(Path::new).into_iter().chain(usual.map(Path::new));
-    let Some(bundle) = bundles.find(|bundle| bundle.is_file()) else { return Ok(String::new()) };
-    let bytes = std::fs::read(bundle).with_context(|| format!("read {}", bundle.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use crate::command::{Command, Execution, RunSettings, Stdio};
 use crate::inputs::SandboxInputs;
 use crate::pool::Worker;
+use crate::with_services;
 
 /// Runs commands, one after another.
 pub trait Executor: Send + Sync {
@@ -57,6 +58,10 @@ impl Executor for Worker<'_> {
         settings: &RunSettings,
         stdio: Stdio,
     ) -> Result<Execution> {
-        self.run(command, settings, stdio)
+        self.config().real_programs.check(&settings.rules, self.config().level)?;
+        match settings.services.is_empty() {
+            true => self.run(command, settings, stdio),
+            false => with_services::run(self, command, settings, stdio),
+        }
     }
 }

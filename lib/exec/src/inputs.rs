@@ -5,11 +5,19 @@ use std::path::{Path, PathBuf};
 
 use gate_sandbox::{Mount, Programs};
 
+use crate::cache_layer::CacheLayer;
+
 /// Collects what the languages and the config need in a stage's sandboxes.
 #[derive(Clone, Default)]
 pub struct SandboxInputs {
     /// Files and folders of the host to show.
     pub mounts: Vec<Mount>,
+    /// Those of them that hold the project's own files, and are not searched for the libraries that
+    /// they load.
+    pub unsearched: BTreeSet<PathBuf>,
+    /// Folders in the sandbox whose files make no difference to a test's result: a cache that goes by
+    /// contents, or a place for output. The result cache doesn't look at them.
+    pub derived: BTreeSet<PathBuf>,
     /// Symbolic links to make, as (place, target).
     pub links: Vec<(PathBuf, PathBuf)>,
     /// Programs to put on `PATH`, by name.
@@ -20,8 +28,14 @@ pub struct SandboxInputs {
     pub tools_shown: BTreeSet<String>,
     /// Variables for every command.
     pub env: BTreeMap<String, std::ffi::OsString>,
+    /// What stands for a cache's private layer below `full`.
+    pub cache_layer: Option<CacheLayer>,
     /// What the tests' random generators start from.
     pub seed: u32,
+    /// What tests write to the tree comes back with their results.
+    pub keeps_changes: bool,
+    /// A debugger's server runs there, and may have to write its program's memory through `/proc`.
+    pub serves_a_debugger: bool,
     /// Files to write, as (path in HOME, text).
     pub home_files: Vec<(PathBuf, String)>,
     /// Each toolchain's version, for the report.
@@ -31,6 +45,8 @@ pub struct SandboxInputs {
     pub toolchains: Vec<(String, String, Option<PathBuf>)>,
     /// The operator's state that they let in, for the report.
     pub holes: Vec<String>,
+    /// Whether to keep what a draft of fakes needs of each call.
+    pub records_calls: bool,
     /// Trouble that doesn't stop the run, for the report.
     pub warnings: Vec<String>,
 }

@@ -4,12 +4,14 @@ mod advice;
 
 use std::os::fd::AsFd;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use gate_config::Level;
 use gate_sandbox::{Layout, Network, Sandbox};
 use gate_workspace::cache::{Key, Stamp};
 use gate_workspace::{Interrupted, Workspace};
 use tracing::debug;
+
+pub use advice::refused_for_an_image;
 
 /// Returns the level, what it lacks, and the sandbox that was probed. `asked` is the only level to
 /// try. Without it, each is tried down to the least that the config accepts.
@@ -18,7 +20,9 @@ pub fn choose(
     asked: Option<Level>,
     layout: &Layout,
 ) -> Result<(Level, Option<String>, Sandbox)> {
-    let least = workspace.config.level.unwrap_or(Level::Confined);
+    let is_on_image = workspace.host.image.is_some();
+    let least =
+        if is_on_image { Level::Full } else { workspace.config.level.unwrap_or(Level::Confined) };
     let is_tried = |level: &Level| asked.map_or(*level >= least, |asked| asked == *level);
     let mut refusals = Vec::new();
     for level in [Level::Full, Level::Confined, Level::Env].into_iter().filter(is_tried) {
@@ -28,6 +32,7 @@ pub fn choose(
                 return Ok((level, advice::lacks(level, &refusals), sandbox));
             }
             Err(_) if workspace.cancel.is_set() => return Err(Interrupted.into()),
+            Err(error) if is_on_image => bail!(refused_for_an_image(&format!("{error:#}"))),
             Err(error) => {
                 debug!("the level {} was refused: {error:#}", level.as_str());
                 refusals.push((level, format!("{error:#}")));

@@ -38,7 +38,7 @@ pub fn add(workspace: &Workspace, inputs: &mut SandboxInputs) -> Result<()> {
     let installed = inputs.mounts.iter().filter(|mount| {
         mount.access == Access::ReadOnly && (mount.at == mount.host || mount.host.is_file())
     });
-    let tops: BTreeSet<_> = installed.map(|mount| mount.host.clone()).collect();
+    let tops = &BTreeSet::from_iter(installed.map(|mount| mount.host.clone())) - &inputs.unsearched;
     if tops.is_empty() {
         return Ok(());
     }

@@ -1,6 +1,8 @@
 //! Keeps worker processes warm, and runs commands in their sandboxes with fakes answering the
 //! calls.
 
+use std::collections::BTreeSet;
+use std::io::sink;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,21 +11,25 @@ use anyhow::{Context, Result};
 use gate_config::{Level, Stage};
 use gate_fakes::Session;
 use gate_sandbox::paths::TREE;
-use gate_sandbox::{End, Io, Program, Sandbox, Spec};
+use gate_sandbox::{End, Exit, FakeServer, Io, Network, Program, Role, Sandbox, Spec, TreeMode};
 use gate_workspace::process::command_line;
 use gate_workspace::{Cancel, Interrupted, Workspace};
 use tracing::debug;
 
-use crate::command::{Command, Execution, RunSettings, Stdio};
+use crate::cache_layer::CacheLayer;
+use crate::command::{Command, Execution, RunSettings, Stdio, in_tree};
 use crate::config::SandboxConfig;
 use crate::fakes::Fakes;
 use crate::inputs::SandboxInputs;
+use crate::service::kept::Kept;
 
 /// Worker processes whose sandboxes all have one config.
 pub struct WorkerPool {
     /// What each of its sandboxes holds.
     pub config: SandboxConfig,
     idle: Mutex<Vec<Sandbox>>,
+    /// The services that wait for another test.
+    kept: Mutex<Vec<Kept>>,
 }
 
 impl WorkerPool {
@@ -36,19 +42,20 @@ impl WorkerPool {
         level: Option<Level>,
     ) -> Result<Self> {
         let (config, sandbox) = SandboxConfig::new(workspace, inputs, live, level)?;
-        Ok(Self { config, idle: Mutex::new(vec![sandbox]) })
+        Ok(Self { config, idle: Mutex::new(vec![sandbox]), kept: Mutex::default() })
     }
 
     /// Builds a pool for another tree. `extra` adds mounts and programs; the parent's tripwires
     /// always stay. Its variables are the caller's to set.
     pub fn for_tree(&self, tree: PathBuf, extra: &SandboxInputs) -> Self {
-        Self { config: self.config.for_tree(tree, extra), idle: Mutex::default() }
+        let config = self.config.for_tree(tree, extra);
+        Self { config, idle: Mutex::default(), kept: Mutex::default() }
     }
 
     /// A worker for one thread. It takes a process with its first command, and gives that back when
     /// it is dropped.
     pub fn worker<'a>(&'a self, cancel: &'a Cancel) -> Worker<'a> {
-        Worker { pool: self, cancel, sandbox: None }
+        Worker { pool: self, cancel, sandbox: None, refilled: BTreeSet::new() }
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Sandbox>> {
@@ -61,12 +68,30 @@ pub struct Worker<'a> {
     pool: &'a WorkerPool,
     cancel: &'a Cancel,
     sandbox: Option<Sandbox>,
+    /// The folders that it has compiled for its tests' [`CacheLayer`].
+    refilled: BTreeSet<PathBuf>,
 }
 
 impl<'a> Worker<'a> {
     /// What its sandboxes hold.
     pub fn config(&self) -> &'a SandboxConfig {
         &self.pool.config
+    }
+
+    pub(crate) fn cancel(&self) -> &'a Cancel {
+        self.cancel
+    }
+
+    pub(crate) fn kept(&self) -> MutexGuard<'a, Vec<Kept>> {
+        self.pool.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A worker process that is not this one's.
+    pub(crate) fn other_sandbox(&self) -> Result<Sandbox> {
+        let config = self.config();
+        let idle = self.pool.idle().pop();
+        let start = || Sandbox::start(config.level, &config.layout).context("start a sandbox");
+        idle.map_or_else(start, Ok)
     }
 
     /// Runs one command in a new sandbox. A cancelled run is an error.
@@ -76,8 +101,14 @@ impl<'a> Worker<'a> {
         settings: &RunSettings,
         stdio: Stdio,
     ) -> Result<Execution> {
-        let line = || command_line(&command.argv);
-        debug!("starting in a sandbox, in {:?}: {}", command.cwd, line());
+        let fakes = self.fakes(settings);
+        let exit = self.run_spec(&self.spec(command, settings), stdio, &fakes)?;
+        self.refill(settings)?;
+        Ok(Execution { findings: fakes.findings(&exit.traces), exit })
+    }
+
+    /// What its sandbox is asked for.
+    pub(crate) fn spec(&self, command: &Command, settings: &RunSettings) -> Spec {
         let config = self.config();
         let faked = settings.rules.programs().into_iter().map(|name| (name, Program::Shim));
         // What a mount covers has the host's times.
@@ -86,9 +117,11 @@ impl<'a> Worker<'a> {
                 mount.at.strip_prefix(TREE).is_ok_and(|covered| path.starts_with(covered))
             })
         };
-        let spec = Spec {
+        let mut env = config.environment.of(command);
+        self.cache_layer(settings).inspect(|layer| layer.apply(&mut env));
+        Spec {
             argv: command.argv.clone(),
-            env: config.environment.of(command),
+            env,
             cwd: command.cwd.clone(),
             timeout: settings.timeout,
             dumps_on_quit: command.dumps_on_quit,
@@ -99,17 +132,32 @@ impl<'a> Worker<'a> {
                 .chain(settings.absent.iter().map(|name| (name.clone(), Program::Absent)))
                 .collect(),
             ports: settings.rules.ports(),
+            own_ports: Vec::new(),
             terminal: settings.terminal,
             forking: settings.forking,
             watch_moves: settings.watch_moves,
-        };
+            traces_reads: settings.traces_reads,
+        }
+    }
+
+    /// What answers its calls.
+    pub(crate) fn fakes(&self, settings: &RunSettings) -> Fakes {
         let ids: Vec<_> = settings.ids.iter().map(String::as_str).collect();
-        let fakes =
-            Fakes::new(Session::new(settings.rules.clone(), &ids, Arc::clone(&config.authority)));
-        let mut sandbox = match self.sandbox.take().or_else(|| self.pool.idle().pop()) {
-            Some(sandbox) => sandbox,
-            None => Sandbox::start(config.level, &config.layout).context("start a sandbox")?,
-        };
+        let config = self.config();
+        let session = Session::new(settings.rules.clone(), &ids, Arc::clone(&config.authority));
+        Fakes::new(session.with(config.real_programs.for_session(config.level)))
+    }
+
+    /// Runs it in a new sandbox. A cancelled run is an error.
+    pub(crate) fn run_spec(
+        &mut self,
+        spec: &Spec,
+        stdio: Stdio,
+        fakes: &dyn FakeServer,
+    ) -> Result<Exit> {
+        let line = || command_line(&spec.argv);
+        debug!("starting in a sandbox, in {:?}: {}", spec.cwd, line());
+        let mut sandbox = self.sandbox.take().map_or_else(|| self.other_sandbox(), Ok)?;
         let Stdio { stdin, stdout, stderr } = stdio;
         let io = Io {
             stdin,
@@ -120,14 +168,44 @@ impl<'a> Worker<'a> {
         // After an error the process is dropped, and the next command gets a new one.
 
         let exit = sandbox
-            .run(&spec, io, &fakes)
+            .run(spec, io, fakes)
             .inspect_err(|why| debug!("the sandbox failed ({why}): {}", line()))?;
         debug!("{} after {:.1?}: {}", exit.end, exit.elapsed, line());
         self.sandbox = Some(sandbox);
         if exit.end == End::Cancelled {
             return Err(Interrupted.into());
         }
-        Ok(Execution { findings: fakes.findings(&exit.traces), exit })
+        Ok(exit)
+    }
+
+    /// The one that a command with these settings needs.
+    fn cache_layer(&self, settings: &RunSettings) -> Option<&'a CacheLayer> {
+        let SandboxConfig { cache_layer, level, .. } = self.config();
+        cache_layer.as_ref().filter(|_| *level != Level::Full && settings.role != Role::Toolchain)
+    }
+
+    /// Compiles what a test had to, so that the next one need not.
+    fn refill(&mut self, test: &RunSettings) -> Result<()> {
+        let Some(layer) = self.cache_layer(test) else { return Ok(()) };
+        let layout = &self.config().layout;
+        if test.role != Role::Test
+            || test.tree == TreeMode::Direct
+            || layout.network == Network::Host
+        {
+            return Ok(());
+        }
+        let folders = layer.take_notes(layout, &mut self.refilled);
+        let Some(first) = folders.first() else { return Ok(()) };
+        let command = Command::new(&layer.refill, first).args(folders.iter().map(|it| in_tree(it)));
+        let command = Command { env: layer.refill_env.clone(), ..command };
+        let settings = RunSettings {
+            role: Role::Toolchain,
+            tree: TreeMode::OfTests,
+            timeout: test.timeout,
+            ..RunSettings::default()
+        };
+        // What doesn't compile is for the test that needs it to report.
+        self.run(&command, &settings, Stdio::joined(&mut sink())).map(drop)
     }
 }
 

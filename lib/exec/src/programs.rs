@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use gate_config::{Config, Stage, SystemTools, suggestion};
 use gate_sandbox::paths::SYSTEM_BINS;
 use gate_sandbox::{Program, Programs, files};
+use gate_workspace::git::Git;
 use gate_workspace::host::{Host, real_path};
 use gate_workspace::{Workspace, real_program};
 
@@ -105,15 +106,20 @@ pub(super) fn arrange(
     inputs: &mut SandboxInputs,
 ) -> Result<(Programs, Option<BTreeSet<String>>)> {
     let config = &workspace.config;
-    tools::show_program("git", workspace.project.git.program(), workspace, inputs)?;
+    if let Some(git) = Git::shown(workspace.host) {
+        tools::show_program("git", &git, workspace, inputs)?;
+    }
     for tool in &config.tools {
         if inputs.tools_shown.contains(&tool.0) {
             continue;
         }
         let line = config.source.line(tool.span().start);
         let missing = || {
+            let mut commands = config.service.iter().flat_map(|service| service.commands());
+            let is_a_services = commands.any(|command| command.span() == tool.span());
+            let who = if is_a_services { "a service runs" } else { "`tools` names" };
             format!(
-                "{}:{line}: `tools` names {}, which is not on PATH; install it",
+                "{}:{line}: {who} {}, which is not on PATH; install it",
                 config.source.name, tool.0
             )
         };

@@ -13,6 +13,7 @@ use crate::network::NetworkRule;
 use crate::origin::{Origin, ReadFile};
 use crate::rules::{After, Entry, Kind, Rule, Rules};
 use crate::shadowing::shadowed_assertions;
+use crate::text::quoted;
 use crate::times::Bounds;
 use crate::web::rule::WebRule;
 
@@ -30,6 +31,15 @@ impl Rules {
         let Config { source, fake, http, network, .. } = config;
         let file = RuleFile { fake: fake.clone(), http: http.clone(), network: network.clone() };
         Origin { source, read, named_elsewhere: &|_| false }.compile(&file, true)
+    }
+
+    /// These rules, and below them one for each program that passes all its calls through.
+    pub fn or_passed_through(&self, programs: &[String]) -> Result<Rules, ConfigError> {
+        let rule = |name| format!("[[fake]]\nprogram = {}\npassthrough = true\n", quoted(name));
+        let text = programs.iter().map(String::as_str).map(rule).collect();
+        let source = Source { name: "--draft-fakes".into(), text };
+        let lowest = Rules::parse(&source, &|_| Ok(Vec::new()))?;
+        Ok(self.then(&lowest).among(Arc::clone(&self.1)))
     }
 
     /// A file of only rules.
@@ -58,32 +68,24 @@ impl Origin<'_> {
 
     fn compile(&self, file: &RuleFile, in_config: bool) -> Result<Rules, ConfigError> {
         let mut drafts = Vec::new();
-        for raw in &file.fake {
-            let FakeRule { tests, times, name, after, after_failure, .. } = &**raw;
-            let kind = Kind::Cli(CliRule::compile(self, raw)?);
-            drafts.push(Draft {
-                offset: raw.span().start,
-                tests,
-                times,
-                name,
-                after,
-                after_failure,
-                kind,
-            });
+        // The two kinds have these keys alike, but are of different types.
+        macro_rules! draft_each {
+            ($rules:expr, $kind:path, $compile:path) => {
+                for raw in $rules {
+                    drafts.push(Draft {
+                        offset: raw.span().start,
+                        tests: &raw.tests,
+                        times: &raw.times,
+                        name: &raw.name,
+                        after: &raw.after,
+                        after_failure: &raw.after_failure,
+                        kind: $kind($compile(self, raw)?),
+                    });
+                }
+            };
         }
-        for raw in &file.http {
-            let HttpRule { tests, times, name, after, after_failure, .. } = &**raw;
-            let kind = Kind::Web(WebRule::compile(self, raw)?);
-            drafts.push(Draft {
-                offset: raw.span().start,
-                tests,
-                times,
-                name,
-                after,
-                after_failure,
-                kind,
-            });
-        }
+        draft_each!(&file.fake, Kind::Cli, CliRule::compile);
+        draft_each!(&file.http, Kind::Web, WebRule::compile);
         for raw in &file.network {
             drafts.push(Draft {
                 offset: raw.span().start,
@@ -128,7 +130,7 @@ impl Origin<'_> {
                 after,
                 kind: draft.kind,
             };
-            entries.push(Entry { rule: Arc::new(rule), checked: true });
+            entries.push(Entry { rule: Arc::new(rule), checked: true, is_whole: true });
         }
         if let Some((index, fault)) = shadowed_assertions(&entries, &TestIds::new()).next() {
             return Err(source.error(offsets[index]..offsets[index], &fault));

@@ -38,7 +38,7 @@ impl Content {
 
 /// Whether the pattern is in the text. A ban also looks with the escapes of JSON or a form decoded.
 pub fn holds(text: &str, pattern: &Pattern, is_ban: bool) -> bool {
-    let is_match = |text: &str| pattern.0.is_match(text);
+    let is_match = |text: &str| pattern.is_match(text);
     is_match(text)
         || is_ban && (is_match(&decoded(&text.replace('+', " "))) || any_in_json(text, &is_match))
 }

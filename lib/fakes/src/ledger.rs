@@ -11,9 +11,11 @@ use tracing::debug;
 use crate::limits;
 use crate::log::{Calls, Handshakes, Leaks};
 use crate::network::DeadEnd;
+use crate::passthrough::Exchange;
 use crate::question::Question;
 use crate::rules::{After, Entry, Rule, Rules};
 use crate::shadowing::shadowed_assertions;
+use crate::times::Bounds;
 
 /// What a test did to its fakes.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +34,8 @@ pub struct Findings {
     pub note: Option<Note>,
     /// Something reached the fakes, if only `gate fake`. Whoever takes the connections sets it.
     pub was_called: bool,
+    /// The calls that a draft needs, if the session was asked to record them.
+    pub exchanges: Vec<Exchange>,
 }
 
 /// The counts, calls and leaks of one test.
@@ -43,6 +47,10 @@ pub struct Ledger {
     calls: Calls,
     pub since_reset: Calls,
     latest: RecentCalls,
+    /// The entry of the call that was logged last.
+    pub last_call: Arc<Call>,
+    exchanges: Vec<Exchange>,
+    exchanged_bytes: usize,
     pub leaks: Leaks,
     pub handshakes: Handshakes,
     broken: Vec<String>,
@@ -78,7 +86,8 @@ impl From<Entry> for RuleState {
 
 impl RuleState {
     fn is_short_of_calls(&self) -> bool {
-        self.entry.checked && self.entry.rule.times.is_some_and(|times| self.count < times.min)
+        let Entry { rule, checked, is_whole } = &self.entry;
+        *checked && *is_whole && rule.times.is_some_and(|times| self.count < times.min)
     }
 
     fn count_call(&mut self, line: &Arc<str>) {
@@ -156,7 +165,14 @@ impl Ledger {
             self.record(Call { rule: Some(place), ..question.record(reply.as_deref()) }, &target);
         self.check_order(index);
         chosen.iter().for_each(|(index, _)| self.states[*index].count_call(&line));
-        if let Some(reply) = &reply {
+        if let Some(reply) = reply.as_ref().filter(|reply| !question.is_pending(reply)) {
+            if let Some(fault) = question.fault(reply) {
+                let message = format!("{} {fault}", self.states[index].entry.rule);
+                // Code that retries would say the same many times.
+                if !self.broken.contains(&message) {
+                    self.fail(message);
+                }
+            }
             let state = &mut self.states[index];
             let (is_success, delay) = question.outcome(reply);
             let first = if is_success { &mut state.succeeded } else { &mut state.failed };
@@ -164,6 +180,39 @@ impl Ledger {
             *first = Some(first.map_or(sent, |earlier| earlier.min(sent)));
         }
         reply
+    }
+
+    /// Takes in how the real program ended, for a call that was logged with no exit code.
+    pub fn settle(&mut self, logged: &Arc<Call>, exit: i32) {
+        let settled = Arc::new(Call { exit: Some(exit), ..(**logged).clone() });
+        for calls in [&mut self.calls, &mut self.since_reset] {
+            if let Some(entry) = calls.stored.iter_mut().rfind(|entry| Arc::ptr_eq(entry, logged)) {
+                *entry = Arc::clone(&settled);
+            }
+        }
+        let took_it =
+            |state: &&mut RuleState| logged.rule.as_ref() == Some(&state.entry.rule.place);
+        if let Some(state) = self.states.iter_mut().find(took_it) {
+            let first = if exit == 0 { &mut state.succeeded } else { &mut state.failed };
+            first.get_or_insert_with(Instant::now);
+        }
+    }
+
+    /// Keeps a call for a draft. Past the limits of the log, the test fails.
+    pub fn keep(&mut self, exchange: Exchange) {
+        let fits = |ledger: &Self| {
+            ledger.exchanges.len() < limits::STORED_CALLS
+                && ledger.exchanged_bytes <= limits::STORED_BYTES
+        };
+        if fits(self) {
+            self.exchanged_bytes += exchange.size();
+            self.exchanges.push(exchange);
+            if !fits(self) {
+                self.fail(
+                    "--draft-fakes: the test's calls are too many or too long to record".into(),
+                );
+            }
+        }
     }
 
     /// Counts a question that gets no answer against the bans that it matches.
@@ -209,6 +258,7 @@ impl Ledger {
         let call = Arc::new(call);
         self.calls.push(&call);
         self.since_reset.push(&call);
+        self.last_call = call;
         line
     }
 
@@ -225,7 +275,7 @@ impl Ledger {
         };
         let unmet = rule.after.iter().find(|after| !was_given(after));
         let Some(After { name, is_success }) =
-            unmet.filter(|_| state.entry.checked && !state.out_of_order)
+            unmet.filter(|_| state.entry.checked && state.entry.is_whole && !state.out_of_order)
         else {
             return;
         };
@@ -239,9 +289,10 @@ impl Ledger {
 
     fn check_count(&mut self, state: &RuleState) {
         let rule = &state.entry.rule;
-        let Some(times) =
-            rule.times.filter(|times| state.entry.checked && !times.allow(state.count))
-        else {
+        let is_broken = |times: &Bounds| {
+            state.is_short_of_calls() || (state.entry.checked && state.count > times.max)
+        };
+        let Some(times) = rule.times.filter(is_broken) else {
             return;
         };
         // With too few, the question is what was called instead.
@@ -321,6 +372,7 @@ impl Ledger {
             short_of_calls,
             note,
             was_called: false,
+            exchanges: self.exchanges,
         }
     }
 }

@@ -7,6 +7,7 @@
 //! Imports go one way, down this list:
 //!
 //! - `session` and `serve` talk with a test. `client` is the other end.
+//! - `draft` writes rules for the calls that `passthrough` has a record of.
 //! - `ledger` picks the rule that answers a `question`, and keeps the counts and the `log`.
 //! - `compile` makes the `rules`, and `shadowing` finds those that never get a call.
 //! - `cli` and `web` say what a call or a request is, and what a rule matches and replies.
@@ -18,12 +19,14 @@ pub mod client;
 mod closing;
 mod compile;
 mod content;
+mod draft;
 mod ledger;
 mod limits;
 mod log;
 mod mismatch;
 mod network;
 mod origin;
+mod passthrough;
 mod question;
 mod rules;
 mod serve;
@@ -36,10 +39,12 @@ mod times;
 mod web;
 mod wire;
 
+pub use draft::{Draft, DraftContext, Recorded};
 pub use ledger::Findings;
 pub use network::{DeadEnd, rule_for_address};
 pub use origin::ReadFile;
-pub use rules::Rules;
+pub use passthrough::{Exchange, Passthrough, passed_programs};
+pub use rules::{RULE_FILES, Rules};
 pub use serve::control::Provider;
 pub use session::Session;
 pub use web::authority::Authority;

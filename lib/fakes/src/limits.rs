@@ -29,3 +29,7 @@ pub const SHOWN_CALLS: usize = 20;
 pub const ADDED_RULES: usize = 10_000;
 /// Hosts whose certificates or handshakes are remembered.
 pub const CERTIFICATES: usize = 1024;
+/// Calls that real programs are answering at once.
+pub const REAL_CALLS: usize = 256;
+/// What a draft takes of one stream or file.
+pub const DRAFTED: usize = 1 << 20;

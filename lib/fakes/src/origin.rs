@@ -4,7 +4,10 @@
 use std::io;
 use std::sync::Arc;
 
-use gate_config::{ConfigError, Located, Source};
+use gate_aws::Json;
+use gate_config::{ConfigError, JsonText, Located, Source};
+use gate_text::Text;
+use serde::de::IgnoredAny;
 
 use crate::limits;
 
@@ -54,16 +57,43 @@ impl Origin<'_> {
         self.refuse(file, &format!("{:?} {fault}", **file))
     }
 
-    /// With none written, one empty success; but nothing at all for a rule that must never be
-    /// called.
+    /// The text and the value that either `json` or `json_file` gives.
+    pub fn json(
+        &self,
+        text: &Option<Located<JsonText>>,
+        file: &Option<Located<String>>,
+    ) -> Result<Option<(String, Json)>, ConfigError> {
+        let (span, name) = match (text, file) {
+            (_, Some(file)) => (file.span(), format!("{:?}", **file)),
+            (Some(text), None) => (text.span(), "`json`".into()),
+            (None, None) => return Ok(None),
+        };
+        let refuse = |why: String| self.source.error(span.clone(), format!("{name} {why}"));
+        let bytes = self.content("json", &text.as_ref().map(|text| text.0.clone()), file)?;
+        let Text { text, damaged_line } = Text::decode(&bytes);
+        if let Some(line) = damaged_line {
+            return Err(refuse(format!(
+                "is not valid UTF-8 or UTF-16, on line {line}; save it as UTF-8"
+            )));
+        }
+        // The other reader allows `NaN`, as the AWS CLI does.
+        serde_json::from_str::<IgnoredAny>(&text)
+            .map_err(|error| refuse(format!("is not JSON: {error}")))?;
+        let value =
+            Json::parse(&text).map_err(|error| refuse(format!("can't be read: {error}")))?;
+        Ok(Some((text, value)))
+    }
+
+    /// With none written, one empty success; but nothing at all for a rule that `needs_none`,
+    /// as a ban does.
     pub fn replies<Raw: Default, Reply>(
         &self,
         written: &Option<Located<Vec<Located<Raw>>>>,
-        is_ban: bool,
+        needs_none: bool,
         compile: impl Fn(&Located<Raw>) -> Result<Reply, ConfigError>,
     ) -> Result<Vec<Arc<Reply>>, ConfigError> {
         match written {
-            None if is_ban => Ok(Vec::new()),
+            None if needs_none => Ok(Vec::new()),
             None => Ok(vec![Arc::new(compile(&Located::nowhere(Raw::default()))?)]),
             Some(list) if list.is_empty() => {
                 self.refuse(list, "`replies` is empty; add a reply or remove the key")

@@ -12,6 +12,9 @@ use crate::network::NetworkRule;
 use crate::times::Bounds;
 use crate::web::rule::WebRule;
 
+/// A file whose name ends in this holds rules for the tests in its folder.
+pub const RULE_FILES: &str = ".fakes.toml";
+
 /// Cheap to clone and to select from. A call that no ban matches is answered by the first rule that
 /// does.
 #[derive(Clone, Default)]
@@ -23,6 +26,8 @@ pub(crate) struct Entry {
     pub rule: Arc<Rule>,
     /// Whether `times` and `after` are enforced.
     pub checked: bool,
+    /// Otherwise only a part of the test runs, and a call that is missing may be the rest's.
+    pub is_whole: bool,
 }
 
 /// A compiled `[[fake]]`, `[[http]]` or `[[network]]`.
@@ -82,6 +87,20 @@ impl Rules {
         )
     }
 
+    /// For a test that runs only some of its subtests: no rule needs a call, whether for its count
+    /// or for an order. Too many calls still fail it.
+    pub fn for_a_part(&self) -> Rules {
+        let entries = self.0.iter().map(|entry| Entry { is_whole: false, ..entry.clone() });
+        Self(entries.collect(), Arc::clone(&self.1))
+    }
+
+    /// Whether [`Rules::for_a_part`] would check less than these do.
+    pub fn need_calls(&self) -> bool {
+        self.0.iter().any(|Entry { rule, checked, .. }| {
+            *checked && (!rule.after.is_empty() || rule.times.is_some_and(|times| times.min > 0))
+        })
+    }
+
     /// Whether any rule remembers its calls, to count them, order them or give its next reply.
     pub fn remember_calls(&self) -> bool {
         self.0.iter().any(|entry| entry.rule.remembers_calls())
@@ -98,6 +117,21 @@ impl Rules {
         self.0.iter().map(address).eq(other.0.iter().map(address))
     }
 
+    /// The same, less those of the file with this name.
+    pub fn without_file(&self, name: &str) -> Rules {
+        let is_in_it = |place: &str| place.rsplit_once(':').is_some_and(|(file, _)| file == name);
+        let others = self.0.iter().filter(|entry| !is_in_it(&entry.rule.place));
+        Self(others.cloned().collect(), Arc::clone(&self.1))
+    }
+
+    /// The program and the place of each `passthrough` rule.
+    pub fn passed_through(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|Entry { rule, .. }| {
+            let cli = rule.cli().filter(|cli| cli.passes_through())?;
+            Some((cli.program.as_str(), rule.place.as_str()))
+        })
+    }
+
     /// The programs that need a shim.
     pub fn programs(&self) -> BTreeSet<String> {
         self.0.iter().filter_map(|entry| Some(entry.rule.cli()?.program.clone())).collect()
@@ -107,6 +141,16 @@ impl Rules {
     pub fn ports(&self) -> Vec<SocketAddr> {
         let rules = self.0.iter().filter_map(|entry| entry.rule.web());
         rules.flat_map(|rule| rule.host.listeners()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+/// By which rules they are, and not by what those say.
+impl std::hash::Hash for Rules {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        let entries = self.0.iter();
+        let parts =
+            entries.map(|Entry { rule, checked, is_whole }| (&rule.place, checked, is_whole));
+        Vec::from_iter(parts).hash(hasher);
     }
 }
 

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use gate_report::{Leak, LeakKind};
 
+use crate::cli::args::CliCall;
 use crate::ledger::Findings;
 use crate::network::DeadEnd;
+use crate::passthrough::Passthrough;
 use crate::rules::Rules;
 use crate::serve::connection::Connection;
 use crate::serve::control::{self, Provider};
@@ -29,6 +31,12 @@ impl Session {
         Self { state: State::new(rules, test_ids, authority) }
     }
 
+    /// The same, with real programs for its `passthrough` rules.
+    pub fn with(mut self, passthrough: Passthrough) -> Self {
+        self.state.passthrough = passthrough;
+        self
+    }
+
     /// Serves a shim or a `gate fake` client.
     pub fn serve_call(&self, stream: UnixStream, provider: &dyn Provider) {
         let mut peer = BufReader::new(Connection::unix(stream, &self.state.closing));
@@ -36,8 +44,10 @@ impl Session {
             return;
         }
         let served = match wire::receive(&mut peer) {
-            Ok(Request::Call { program, args, has_stdin }) => {
-                shim::serve(&self.state, &mut peer, &program, &args, has_stdin)
+            Ok(Request::Call { program, args, has_stdin, aws_output }) => {
+                let mut call = CliCall::new(&program, &args);
+                call.aws_output = aws_output;
+                shim::serve(&self.state, &mut peer, call, has_stdin)
             }
             Ok(Request::Control(command)) => {
                 wire::send(peer.get_mut(), &control::run(&self.state, command, provider))

@@ -65,7 +65,7 @@ pub fn shadowed_assertions<'a>(
     entries: &'a [Entry],
     listed: &'a TestIds,
 ) -> impl Iterator<Item = (usize, String)> {
-    entries.iter().enumerate().filter_map(|(index, Entry { rule, checked })| {
+    entries.iter().enumerate().filter_map(|(index, Entry { rule, checked, .. })| {
         let holds_unused = rule.times.map_or(!rule.after.is_empty(), |times| times.allow(0));
         // A call that a ban takes fails the test anyway.
         let hider = (*checked && holds_unused).then(|| hider(entries, index, listed))??;
@@ -150,7 +150,6 @@ fn covers_glob(wide: &Glob, narrow: &Glob) -> bool {
 }
 
 fn covers_pattern(wide: &Option<Pattern>, narrow: &Option<Pattern>) -> bool {
-    wide.as_ref().is_none_or(|wide| {
-        narrow.as_ref().is_some_and(|narrow| wide.0.as_str() == narrow.0.as_str())
-    })
+    wide.as_ref()
+        .is_none_or(|wide| narrow.as_ref().is_some_and(|narrow| wide.as_str() == narrow.as_str()))
 }

@@ -2,6 +2,7 @@
 //! A message is a length of four bytes, then postcard.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read, Write};
 
 use serde::de::DeserializeOwned;
@@ -18,7 +19,13 @@ pub const SOURCE_NAME: &str = "gate fake add";
 /// A client's first message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
-    Call { program: String, args: Vec<String>, has_stdin: bool },
+    Call {
+        program: String,
+        args: Vec<String>,
+        has_stdin: bool,
+        /// The caller's `AWS_DEFAULT_OUTPUT`.
+        aws_output: Option<String>,
+    },
     Control(Command),
 }
 
@@ -39,9 +46,11 @@ pub enum Command {
 /// What the runner tells a shim.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Step {
-    /// Answered with [`Input`]. `needs_stdin` if a rule depends on stdin.
+    /// Answered with [`Input`]. `needs_stdin` if a rule depends on stdin, and `keeps_stdin` if a
+    /// [`Step::Run`] may follow.
     Collect {
         needs_stdin: bool,
+        keeps_stdin: bool,
         files: Vec<PathArg>,
     },
     /// Answered with a `Result<(), String>`.
@@ -49,7 +58,20 @@ pub enum Step {
         path: PathArg,
         bytes: Vec<u8>,
     },
+    /// Runs the real program at this path. Answered with a `Result<Ran, String>`.
+    Run {
+        path: OsString,
+        records: bool,
+    },
     Exit(Output),
+}
+
+/// How the real program ended. The rest is empty unless it was recorded.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ran {
+    pub output: Output,
+    /// The place of an argument that names a file which it wrote, and that file's start.
+    pub written: Option<(usize, Vec<u8>)>,
 }
 
 /// A path, as a place in the shim's own arguments: they need not be UTF-8, and the runner's copy
@@ -65,11 +87,12 @@ pub struct PathArg {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Input {
     pub stdin: Content,
-    pub files: Vec<Content>,
+    /// One for each that was asked for; an error number if it can't be read.
+    pub files: Vec<Result<Content, i32>>,
 }
 
 /// How a client ends.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,

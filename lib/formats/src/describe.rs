@@ -5,6 +5,8 @@ use gate_report::{Counts, Leak, Report, Status, TestResult, Verdict};
 use gate_text::one_line;
 
 const MOST_CALLS: usize = 50;
+const MOST_SUBTESTS: usize = 100;
+const SUBTESTS_IN_A_HEADLINE: usize = 3;
 
 /// A verdict as a heading.
 pub fn verdict(verdict: Verdict) -> &'static str {
@@ -79,7 +81,22 @@ pub fn headline(test: &TestResult) -> String {
         .clone()
         .or_else(|| test.leaks.first().map(leak))
         .or_else(|| test.broken.first().cloned());
-    found.unwrap_or_else(|| status(test.status).into())
+    let found = found.unwrap_or_else(|| status(test.status).into());
+    let red = test.red_subtests();
+    let names: Vec<_> =
+        red.iter().take(SUBTESTS_IN_A_HEADLINE).map(|it| it.name.as_str()).collect();
+    match red.len() - names.len() {
+        _ if red.is_empty() => found,
+        0 => format!("{}: {found}", names.join(", ")),
+        more => format!("{} and {more} more: {found}", names.join(", ")),
+    }
+}
+
+/// How the command line narrowed or changed the run, each with a label.
+pub fn asked(report: &Report) -> Vec<(&'static str, String)> {
+    let lists = [("filters", &report.filters), ("skips", &report.skips), ("args", &report.args)];
+    let given = lists.into_iter().filter(|(_, words)| !words.is_empty());
+    given.map(|(label, words)| (label, words.join(" "))).collect()
 }
 
 fn status(status: Status) -> &'static str {
@@ -102,6 +119,16 @@ fn leak(leak: &Leak) -> String {
 /// What the gate found out about a test, then what the test printed.
 pub fn details(test: &TestResult) -> String {
     let mut lines: Vec<String> = test.reason.iter().cloned().collect();
+    lines.extend(test.part.iter().map(|part| format!("it ran in part: {part}")));
+    lines.extend(test.repeats.iter().map(ToString::to_string));
+    let red = test.red_subtests();
+    let named = red.iter().take(MOST_SUBTESTS);
+    lines.extend(
+        named.map(|subtest| format!("subtest {}: {}", status(subtest.status), subtest.name)),
+    );
+    if red.len() > MOST_SUBTESTS {
+        lines.push(format!("and {} more red subtests", red.len() - MOST_SUBTESTS));
+    }
     for found in &test.leaks {
         lines.push(leak(found));
         lines.extend(found.nearest.iter().map(|nearest| format!("  nearest rule: {nearest}")));

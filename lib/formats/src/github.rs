@@ -139,6 +139,9 @@ pub fn write_summary(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(shard) = &report.shard {
         write!(out, ", shard {}/{}", shard.index, shard.of)?;
     }
+    for (label, words) in describe::asked(report) {
+        write!(out, ", {label} {}", code(&words))?;
+    }
     writeln!(out, ".\n")?;
     if let Some(live) = report.live_verdict {
         writeln!(

@@ -51,6 +51,11 @@ pub fn write_junit(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         suite.set_time(suite.time.unwrap_or_default().saturating_add(duration(test.seconds)));
         suite.add_test_case(case);
     }
+    for (label, words) in describe::asked(report) {
+        for suite in &mut suites {
+            suite.add_property((format!("gate.{label}").as_str(), one_line(&words, 4096).as_str()));
+        }
+    }
     write(suites, &report.level, &report.holes, report.seconds, out)
 }
 

@@ -38,6 +38,11 @@ pub fn merge(mut parts: Vec<(String, Report)>) -> Report {
         _ => Verdict::Fail,
     };
     merged.live_verdict = worst(parts.iter().filter_map(|(_, report)| report.live_verdict));
+    // Only the shard that runs a test finds out that it has no such subtest.
+    if parts.iter().any(|(_, report)| report.verdict == Verdict::Empty && report.error.is_some()) {
+        let verdicts = [&mut merged.verdict].into_iter().chain(&mut merged.live_verdict);
+        verdicts.filter(|it| **it == Verdict::Pass).for_each(|it| *it = Verdict::Empty);
+    }
     let errors: Vec<String> =
         mismatches.into_iter().chain(parts.iter().filter_map(own_error)).collect();
     merged.error = (!errors.is_empty()).then(|| errors.join("\n"));
@@ -83,6 +88,9 @@ fn mismatches(parts: &[ShardReport]) -> Vec<String> {
     }));
     mismatches.extend(disagreement(parts, "were made with different seeds", |report| {
         report.seed.map(|seed| seed.to_string())
+    }));
+    mismatches.extend(disagreement(parts, "gave the tests different arguments", |report| {
+        Some(report.args.join(" "))
     }));
     mismatches.extend(other_versions(parts));
     let count = |report: &Report| Some(report.shard.as_ref()?.of.to_string());
@@ -207,6 +215,12 @@ fn join_metadata(merged: &mut Report, report: &Report) {
         merged.tree.clone_from(&report.tree);
     }
     merged.seed = merged.seed.or(report.seed);
+    if merged.args.is_empty() {
+        merged.args.clone_from(&report.args);
+    }
+    add_new(&mut merged.filters, &report.filters);
+    add_new(&mut merged.skips, &report.skips);
+    merged.write_back.extend(report.write_back.iter().cloned());
     add_new(&mut merged.holes, &report.holes);
     add_new(&mut merged.warnings, &report.warnings);
     for (name, version) in &report.tools {

@@ -1,4 +1,4 @@
-//! A suite's `args`: what would follow `--` in `cargo test`.
+//! A suite's `args`, with the command line's: what would follow `--` in `cargo test`.
 //!
 //! The gate names the tests that a binary runs, and reads what libtest prints. So the words that
 //! choose tests go to the listing alone, and those that change what is printed go nowhere.
@@ -42,7 +42,7 @@ impl Arguments {
             }
             let mut whole = vec![word.clone()];
             if WITH_A_VALUE.contains(&word.as_str()) {
-                let value = words.next().ok_or(format!("`{word}` in `args` needs a value"))?;
+                let value = words.next().ok_or(format!("`{word}` needs a value"))?;
                 whole.push(value.clone());
             }
             has_threads |= flag == THREADS;

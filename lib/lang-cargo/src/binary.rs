@@ -82,6 +82,7 @@ impl Binary {
             location: Some(Location { file: test.file.clone(), line: test.line }),
             // rustdoc splits a filter at its spaces, so it can't be asked for one doctest.
             group: (self.harness == Harness::Rustdoc).then(|| self.label.clone()),
+            is_inseparable: self.harness == Harness::Rustdoc,
             ..TestCase::default()
         })
     }
@@ -109,7 +110,7 @@ impl Binary {
                 .start(cargo)
                 .args(["--show-output", "--exact"])
                 .args(&cargo.arguments.running)
-                .args((cases.len() == 1).then_some("--nocapture"))
+                .args((cases.len() == 1 || cargo.is_uncaptured).then_some("--nocapture"))
                 .args(cases.iter().map(|case| &case.name)),
         }
     }

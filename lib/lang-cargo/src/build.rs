@@ -13,7 +13,7 @@ use cargo_metadata::{Artifact, BuildScript, CompilerMessage, Message, Target};
 use gate_suite::{Command, Context, Key, ToolOutput, files};
 
 use crate::changes::Changes;
-use crate::invocation::Cargo;
+use crate::invocation::{Cargo, Members};
 use crate::labels::Wanted;
 use crate::packages::{Package, kind_of};
 
@@ -58,9 +58,9 @@ pub fn wanted_targets<'p>(cargo: &Cargo, wanted: &Wanted, package: &'p Package) 
 }
 
 /// Builds the wanted tests of these members, and their examples as `cargo test` would.
-pub fn command(cargo: &Cargo, wanted: &Wanted, members: &[Package]) -> Command {
+pub fn command(cargo: &Cargo, wanted: &Wanted, members: &Members) -> Command {
     let targets: Vec<_> =
-        members.iter().flat_map(|member| wanted_targets(cargo, wanted, member)).collect();
+        members.packages.iter().flat_map(|member| wanted_targets(cargo, wanted, member)).collect();
     // Only an integration test can be built alone with the features and programs that it has in a
     // whole run.
     let builds_alone = |target: &&Target| target.is_test() && target.required_features.is_empty();

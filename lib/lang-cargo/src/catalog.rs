@@ -13,12 +13,12 @@ use tracing::debug;
 
 use crate::binary::{Binary, Harness};
 use crate::build::Artifacts;
-use crate::invocation::Cargo;
+use crate::invocation::{Cargo, Members};
 use crate::labels::Wanted;
 use crate::packages::{Package, kind_of};
 use crate::sources::Sources;
 use crate::workspaces::MANIFEST;
-use crate::{build, doctests, listing, packages, target_temp, variables};
+use crate::{build, doctests, listing, narrowing, packages, target_temp, variables};
 
 /// What a listing found. One with `broken` entries is never kept.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Catalog {
 /// Fills a catalog: asks Cargo for the members, builds them, and asks each binary for its tests.
 struct CatalogBuilder<'a, 'w> {
     cargo: &'a Cargo,
-    wanted: &'a Wanted,
+    wanted: Wanted,
     context: &'a mut Context<'w>,
 
     sources: Sources<'w>,
@@ -42,7 +42,11 @@ struct CatalogBuilder<'a, 'w> {
 }
 
 /// The catalog of an earlier run if it is still good, or else a new one of the wanted tests.
-pub fn load(cargo: &mut Cargo, wanted: &Wanted, context: &mut Context) -> Result<Catalog> {
+pub fn load(
+    cargo: &mut Cargo,
+    asked: &gate_suite::Wanted,
+    context: &mut Context,
+) -> Result<Catalog> {
     let Context { snapshot, work_dir, .. } = *context;
     let label = &cargo.labels.workspace;
     // Suites that differ only in their `args` share a target folder.
@@ -63,21 +67,30 @@ pub fn load(cargo: &mut Cargo, wanted: &Wanted, context: &mut Context) -> Result
     cargo.times = build::prepare(cargo, context)?;
     let mut builder = CatalogBuilder {
         cargo,
-        wanted,
+        wanted: asked.ids.clone().map_or(Wanted::All, Wanted::Only),
         context,
         sources: Sources::new(snapshot),
         catalog: Catalog::default(),
     };
-    let members = builder.members()?;
-    if members.iter().any(|member| wanted.has_any_in(&cargo.labels.of_package(member))) {
+    let packages = builder.members()?;
+    let is_by_place = asked.places.is_some() || (asked.is_by_place() && asked.ids.is_none());
+    if is_by_place {
+        builder.wanted = narrowing::by_place(asked, &cargo.labels, &packages);
+    }
+    if packages.iter().any(|member| builder.wanted.has_any_in(&cargo.labels.of_package(member))) {
+        let all = Members { packages, is_workspace: cargo.root.part.is_none() };
+        let members = narrowing::members(cargo, &builder.wanted, all, builder.context)?;
         let artifacts = builder.build(&members)?;
         builder.add_doctests(&members, &artifacts)?;
         builder.name_tests()?;
+        if is_by_place {
+            builder.drop_failures_elsewhere(&members);
+        }
         let files = artifacts.files().filter_map(|file| file.strip_prefix(OUT).ok());
         builder.catalog.made = files.map(|file| (file.into(), stamp(file))).collect();
     }
-    let catalog = builder.catalog;
-    key.only_if(catalog.broken.is_empty() && *wanted == Wanted::All).remember(&record, &catalog)?;
+    let CatalogBuilder { catalog, wanted, .. } = builder;
+    key.only_if(catalog.broken.is_empty() && wanted == Wanted::All).remember(&record, &catalog)?;
     Ok(catalog)
 }
 
@@ -107,12 +120,27 @@ impl CatalogBuilder<'_, '_> {
         Ok(members)
     }
 
-    fn build(&mut self, members: &[Package]) -> Result<Artifacts> {
+    /// Cargo may have had to build more than was wanted. What stops a wanted target is named for
+    /// that one too.
+    fn drop_failures_elsewhere(&mut self, members: &Members) {
+        let labels = &self.cargo.labels;
+        for member in &members.packages {
+            let is_wanted = self.wanted.has_any_in(&labels.of_package(member));
+            for target in member.targets.iter().filter(|target| !is_wanted || target.is_test()) {
+                let label = labels.of_target(member, target);
+                if !self.wanted.has(&label) {
+                    self.catalog.broken.retain(|failure| failure.id != label);
+                }
+            }
+        }
+    }
+
+    fn build(&mut self, members: &Members) -> Result<Artifacts> {
         let answer =
-            self.context.tool(&build::command(self.cargo, self.wanted, members), Role::Build)?;
+            self.context.tool(&build::command(self.cargo, &self.wanted, members), Role::Build)?;
         self.add_leaks(&answer)?;
         let artifacts = Artifacts::read(&answer)?;
-        for member in members {
+        for member in &members.packages {
             self.add_member(member, &artifacts)?;
         }
         if !artifacts.succeeded && self.catalog.broken.is_empty() {
@@ -126,7 +154,7 @@ impl CatalogBuilder<'_, '_> {
         let labels = &self.cargo.labels;
         let shared = variables::of_package(self.cargo, self.context, artifacts, member)?;
         let mut is_unexplained = false;
-        for target in build::wanted_targets(self.cargo, self.wanted, member) {
+        for target in build::wanted_targets(self.cargo, &self.wanted, member) {
             if let Some(program) = artifacts.test_binary(member, target) {
                 let mut variables = shared.clone();
                 variables.extend(variables::of_test_binary(
@@ -185,12 +213,13 @@ impl CatalogBuilder<'_, '_> {
         Ok(())
     }
 
-    fn add_doctests(&mut self, members: &[Package], artifacts: &Artifacts) -> Result<()> {
+    fn add_doctests(&mut self, members: &Members, artifacts: &Artifacts) -> Result<()> {
         let labels = &self.cargo.labels;
         let is_broken = |member: &&Package| {
             self.catalog.broken.iter().any(|one| one.id == labels.of_package(member))
         };
-        let (unbuilt, mut documented): (Vec<_>, Vec<_>) = members.iter().partition(is_broken);
+        let (unbuilt, mut documented): (Vec<_>, Vec<_>) =
+            members.packages.iter().partition(is_broken);
         documented.retain(|member| self.wanted.has(&labels.of_doctests(member)));
         let libraries: Vec<_> = documented
             .into_iter()

@@ -14,7 +14,7 @@ use gate_suite::{Context, Location, Role, ToolOutput, files, resolve};
 
 use crate::dependencies;
 use crate::dependencies::CRATES;
-use crate::invocation::Cargo;
+use crate::invocation::{Cargo, Members};
 use crate::packages::{Package, relative};
 
 const RUSTDOC: &str = "rustdoc";
@@ -31,7 +31,7 @@ const DROPPED: [&str; 3] = ["--test-runtool", "--test-runtool-arg", "--test-args
 pub fn ask(
     cargo: &Cargo,
     context: &mut Context,
-    members: &[Package],
+    members: &Members,
     unbuilt: &[&Package],
 ) -> Result<ToolOutput> {
     // The stand-in would hide that the real one is missing.

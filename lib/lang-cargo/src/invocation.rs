@@ -26,6 +26,12 @@ const SET_UP: &str = r#"set -e
 shift 2
 exec "$@""#;
 const TARGET_TMPDIR: &str = "/var/tmp";
+/// They outrank what the project's manifest says of the profile.
+const FOR_DEBUGGING: [(&str, &str); 3] = [
+    ("CARGO_PROFILE_TEST_DEBUG", "2"),
+    ("CARGO_PROFILE_TEST_OPT_LEVEL", "0"),
+    ("CARGO_PROFILE_TEST_STRIP", "none"),
+];
 
 /// One workspace, with the toolchain, crates and features that its suite builds it with.
 pub struct Cargo {
@@ -33,6 +39,8 @@ pub struct Cargo {
     pub labels: Labels,
     pub toolchain: Toolchain,
     pub arguments: Arguments,
+    /// What tests print is shown as they run.
+    pub is_uncaptured: bool,
     /// In the sandbox.
     pub program: PathBuf,
     /// The version of the C compiler.
@@ -42,6 +50,14 @@ pub struct Cargo {
     /// The file times that tell Cargo what has changed. There are none until it must build.
     pub times: Vec<(PathBuf, SystemTime)>,
     feature_flags: Vec<String>,
+    is_for_debugging: bool,
+}
+
+/// The members that are built together, which decides their features.
+pub struct Members {
+    pub packages: Vec<Package>,
+    /// They are all that the workspace has.
+    pub is_workspace: bool,
 }
 
 impl Cargo {
@@ -58,11 +74,13 @@ impl Cargo {
             root,
             toolchain,
             arguments,
+            is_uncaptured: false,
             program,
             compiler: request.inputs.versions.get("cc").cloned(),
             dependencies: Dependencies::default(),
             times: Vec::new(),
             feature_flags: feature_flags(request.config),
+            is_for_debugging: request.build_flags.debug,
         })
     }
 
@@ -70,7 +88,12 @@ impl Cargo {
     pub fn target_folder(&self) -> PathBuf {
         format!(
             "cargo-{}",
-            &digest(&(&self.root.folder, &self.root.part, &self.feature_flags))[..8]
+            &digest(&(
+                &self.root.folder,
+                &self.root.part,
+                &self.feature_flags,
+                self.is_for_debugging
+            ))[..8]
         )
         .into()
     }
@@ -101,18 +124,23 @@ impl Cargo {
             // Given this way, it outranks a mirror that the project's own config names.
             command = command.arg("--config").arg(home.join("config.toml"));
         }
+        for (name, value) in FOR_DEBUGGING.into_iter().filter(|_| self.is_for_debugging) {
+            command = command.env(name, value);
+        }
         let target = Path::new(OUT).join(self.target_folder());
         self.with_toolchain(
             command.env("CARGO_TARGET_DIR", &target).env("CARGO_BUILD_BUILD_DIR", &target),
         )
     }
 
-    /// The flags that choose the suite's features, and its members less some.
-    pub fn selection_flags(&self, members: &[Package], without: &[&Package]) -> Vec<String> {
+    /// The flags that choose the suite's features, and these members less some.
+    pub fn selection_flags(&self, members: &Members, without: &[&Package]) -> Vec<String> {
         let mut flags = self.feature_flags.clone();
-        if self.root.part.is_some() {
-            let kept =
-                members.iter().filter(|member| without.iter().all(|left| left.id != member.id));
+        if !members.is_workspace {
+            let kept = members
+                .packages
+                .iter()
+                .filter(|member| without.iter().all(|left| left.id != member.id));
             flags.extend(kept.map(|member| format!("--package={}", member.name)));
         } else {
             flags.push("--workspace".into());

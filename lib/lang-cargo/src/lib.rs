@@ -10,6 +10,7 @@ mod binary;
 mod build;
 mod catalog;
 mod changes;
+mod debugger;
 mod dependencies;
 mod diagnostics;
 mod doctests;
@@ -18,8 +19,9 @@ mod invocation;
 mod labels;
 mod libtest;
 mod listing;
+mod narrowing;
 mod packages;
-
+mod prebuilt;
 mod rustup;
 mod settings;
 mod sources;
@@ -35,7 +37,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use gate_suite::uncovered::{Search, Uncovered};
-use gate_suite::{Language, Request, Suite, unavailable};
+use gate_suite::{Handover, Language, Prebuilt, Request, Suite, show_debuggers, unavailable};
 use tracing::debug;
 
 use crate::arguments::Arguments;
@@ -72,6 +74,7 @@ impl Language for CargoLanguage {
             return Ok(Vec::new());
         }
         dependencies::show(&request.workspace.work_dir, request.inputs)?;
+        show_debuggers(&debugger::PROGRAMS, request)?;
         let earlier_warnings = request.inputs.warnings.len();
         let mut suites: Vec<Box<dyn Suite>> = Vec::new();
         for root in roots {
@@ -95,6 +98,10 @@ impl Language for CargoLanguage {
 
     fn is_found_by_files(&self) -> bool {
         true
+    }
+
+    fn prebuilt(&self, handover: &mut Handover) -> Result<Option<Box<dyn Prebuilt>>> {
+        prebuilt::adopt(handover)
     }
 
     fn find_uncovered(&self, search: &Search, uncovered: &mut Uncovered) -> Result<()> {

@@ -61,7 +61,7 @@ fn list(context: &mut Context, command: &Command) -> Result<TestNames> {
 
 /// The names that `--list` printed, or None if it did not finish. Start-up code may print too, so
 /// only as many lines count as each closing tally says.
-fn names_in(printed: &str) -> Option<Vec<String>> {
+pub fn names_in(printed: &str) -> Option<Vec<String>> {
     let mut counted: Option<Vec<&str>> = None;
     let mut pending = Vec::new();
     for line in printed.lines() {

@@ -14,7 +14,7 @@ use crate::workspaces::manifest;
 
 /// The crate's own `Package` turns `rust-version = "1.70"` into `1.70.0`, and a test must be given
 /// it as written.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Package {
     pub id: PackageId,
     pub name: String,

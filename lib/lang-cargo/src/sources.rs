@@ -84,7 +84,8 @@ impl<'a> Sources<'a> {
     }
 }
 
-fn module_of(file: &Path, root: &Path) -> PathBuf {
+/// The path of the module that a file or folder is, in the target that starts at `root`.
+pub fn module_of(file: &Path, root: &Path) -> PathBuf {
     if file == root {
         return PathBuf::new();
     }

@@ -1,20 +1,20 @@
 //! One workspace's suite: lists its tests, and runs each with its binary's harness.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gate_suite::{
-    BatchResult, ClippedOutput, Command, Context, End, Lines, Listing, Outcome, ReportedResult,
-    RunSettings, Suite, TestCase,
+    BatchResult, ClippedOutput, Command, Context, Debugger, End, Lines, Listing, Outcome, Printed,
+    ReportedResult, RunSettings, Suite, TestCase, Wanted, built_tree, usage,
 };
 
+use crate::arguments::Arguments;
 use crate::binary::{Binary, Harness};
 use crate::catalog::Catalog;
 use crate::diagnostics::Locate;
 use crate::invocation::Cargo;
-use crate::labels::Wanted;
 use crate::workspaces::MANIFEST;
-use crate::{catalog, dependencies, diagnostics, libtest, target_temp};
+use crate::{catalog, debugger, dependencies, diagnostics, libtest, sources, target_temp};
 
 /// A file with one of these in its path holds tests or their data.
 const FOR_TESTS: [&str; 4] = ["tests", "tests.rs", "benches", "testdata"];
@@ -30,17 +30,52 @@ pub struct CargoSuite {
 impl CargoSuite {
     /// A suite that wants all of its tests.
     pub fn new(cargo: Cargo) -> Self {
-        Self { cargo, wanted: Wanted::All, binaries: Vec::new() }
+        Self { cargo, wanted: Wanted::default(), binaries: Vec::new() }
     }
 }
 
 impl Suite for CargoSuite {
-    fn narrow(&mut self, ids: &[String]) {
-        self.wanted = Wanted::Only(ids.into());
+    fn narrow(&mut self, wanted: &Wanted) {
+        self.wanted = wanted.clone();
+    }
+
+    fn add_args(&mut self, args: &[String]) -> Result<bool> {
+        let all = [&self.cargo.arguments.given, args].concat();
+        self.cargo.arguments =
+            Arguments::parse(&all).map_err(|why| usage(format!("after `--`: {why}")))?;
+        Ok(true)
+    }
+
+    fn uncapture(&mut self) -> Printed {
+        self.cargo.is_uncaptured = true;
+        <[u8]>::to_vec
+    }
+
+    /// A file stands for its module, which also has the tests that macros make there, and the file
+    /// where an integration test starts for all of that.
+    fn is_in(&self, case: &TestCase, place: &Path) -> bool {
+        let Binary { label, file, .. } = &self.binaries[case.target];
+        let is_in_module = || {
+            let path: PathBuf =
+                case.name.split("::").map(|it| it.trim_start_matches("r#")).collect();
+            let module = sources::module_of(place, file);
+            module != Path::new("") && path.parent().is_some_and(|own| own.starts_with(module))
+        };
+        case.is_in(place)
+            || (label.contains("/test/") && file.starts_with(place))
+            || (file.parent().is_some_and(|folder| place.starts_with(folder)) && is_in_module())
     }
 
     fn list(&mut self, context: &mut Context) -> Result<Listing> {
         let cargo = &mut self.cargo;
+        let mut folders = cargo.root.packages.iter().map(|one| &one.folder);
+        let is_reached = |folder: &PathBuf| {
+            context.snapshot.ending(folder, ".rs").any(|file| self.wanted.reaches(file))
+        };
+        if self.wanted.is_by_place() && !is_reached(&cargo.root.folder) && !folders.any(is_reached)
+        {
+            return Ok(Listing::default());
+        }
         match dependencies::fetch(
             &cargo.root.folder,
             &cargo.toolchain,
@@ -88,6 +123,17 @@ impl Suite for CargoSuite {
         let reported =
             reader.finish(&|place| locate(place).filter(|_| harness == Harness::Libtest));
         Ok(BatchResult { execution, reported })
+    }
+
+    fn debugger(
+        &self,
+        case: &TestCase,
+        port: Option<u16>,
+        context: &mut Context,
+    ) -> Result<Debugger> {
+        let command =
+            debugger::command(&self.cargo, &self.binaries[case.target], case, port, context)?;
+        Ok(Debugger { command, sources: built_tree(context)? })
     }
 
     fn is_test_file(&self, file: &Path) -> bool {

@@ -12,11 +12,13 @@ use crate::build::Artifacts;
 use crate::invocation::Cargo;
 use crate::packages::Package;
 use crate::settings;
+use crate::toolchain::Toolchain;
 
 /// Environment variables, by name.
 pub type Variables = BTreeMap<String, String>;
 
-const LIBRARY_PATH: &str =
+/// Where the loader looks for shared libraries.
+pub const LIBRARY_PATH: &str =
     if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
 /// The manifest's optional keys that have a `CARGO_PKG_` variable.
@@ -30,7 +32,7 @@ pub fn of_package(
     artifacts: &Artifacts,
     package: &Package,
 ) -> Result<Variables> {
-    let mut variables = configured(cargo, context)?;
+    let mut variables = configured(&cargo.toolchain, &cargo.root.folder, context)?;
     variables.extend(described(package));
     if let Some(script) = artifacts.script(package) {
         variables.extend(script.env.iter().cloned());
@@ -40,6 +42,8 @@ pub fn of_package(
         ("CARGO", &cargo.program),
         ("CARGO_MANIFEST_DIR", &in_tree(&package.folder())),
         ("CARGO_MANIFEST_PATH", &package.manifest_path),
+        // Or insta starts `cargo` in each test, and below `full` finds the build's tree.
+        ("INSTA_WORKSPACE_ROOT", &in_tree(&cargo.root.folder)),
     ];
     variables.extend(paths.map(|(name, path)| (name.into(), path.display().to_string())));
     Ok(variables)
@@ -129,9 +133,9 @@ fn described(package: &Package) -> Variables {
 }
 
 /// The `[env]` tables of the project's own Cargo config.
-fn configured(cargo: &Cargo, context: &Context) -> Result<Variables> {
+pub fn configured(toolchain: &Toolchain, root: &Path, context: &Context) -> Result<Variables> {
     let mut variables = Variables::new();
-    for file in settings::of_project(context.snapshot, &cargo.toolchain, &cargo.root.folder)? {
+    for file in settings::of_project(context.snapshot, toolchain, root)? {
         for (name, entry) in file.table.get("env").and_then(Value::as_table).into_iter().flatten() {
             let is = |key| entry.get(key).and_then(Value::as_bool).unwrap_or(false);
             let Some(value) = entry.get("value").unwrap_or(entry).as_str() else { continue };

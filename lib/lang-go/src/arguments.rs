@@ -1,4 +1,5 @@
-//! Turns a suite's `args`, which are written as for `go test`, into those of a test binary.
+//! Turns a suite's `args` and the command line's, which are written as for `go test`, into those of
+//! a test binary.
 
 /// The flags of `go test` that are passed on, with `test.` before their names.
 const SWITCHES: [&str; 4] = ["artifacts", "failfast", "fullpath", "short"];
@@ -12,7 +13,7 @@ const REFUSED: [(&str, &str); 9] = [
         "the gate picks the tests; give it a filter",
     ),
     ("ginkgo.label-filter", "use the suite's `labels`"),
-    ("timeout ginkgo.timeout", "use `timeout`"),
+    ("timeout ginkgo.timeout", "use `timeout`, or run `gate --timeout`"),
     ("tags", "use the suite's `tags`"),
     ("race", "run `gate --race`"),
     ("cover covermode coverpkg coverprofile gocoverdir", "run `gate --cover FILE`"),
@@ -31,8 +32,9 @@ const REFUSED: [(&str, &str); 9] = [
 ];
 
 /// The binary's arguments, or what is wrong with `args`. As under `go test`, the test flags in
-/// `goflags` come first, and a flag that Go doesn't know is the test's own.
-pub fn for_binary(goflags: &str, args: &[String]) -> Result<Vec<String>, String> {
+/// `goflags` come first, and a flag that Go doesn't know is the test's own. `list` is what a
+/// message calls `args`.
+pub fn for_binary(goflags: &str, args: &[String], list: &str) -> Result<Vec<String>, String> {
     let mut passed: Vec<_> = goflags.split_whitespace().filter_map(with_prefix).collect();
     let mut is_verbatim = false;
     let mut may_be_a_value = false;
@@ -40,7 +42,7 @@ pub fn for_binary(goflags: &str, args: &[String]) -> Result<Vec<String>, String>
         let Some(flag) = name_of(word) else {
             if !(may_be_a_value || is_verbatim) {
                 return Err(format!(
-                    "`args` has {word:?}, which is no flag; `path` picks packages"
+                    "{list} has {word:?}, which is no flag; a filter or `path` picks packages"
                 ));
             }
             may_be_a_value = false;
@@ -54,7 +56,7 @@ pub fn for_binary(goflags: &str, args: &[String]) -> Result<Vec<String>, String>
         let refusal = REFUSED.iter().find(|(names, _)| names.split(' ').any(|it| it == name));
         match (name, refusal) {
             _ if is_own => passed.push(word.clone()),
-            (_, Some((_, fix))) => return Err(format!("`args` can't have -{flag}: {fix}")),
+            (_, Some((_, fix))) => return Err(format!("{list} can't have -{flag}: {fix}")),
             ("args", _) => is_verbatim = true,
             // Tests are always verbose.
             ("v", _) => {}
@@ -62,6 +64,14 @@ pub fn for_binary(goflags: &str, args: &[String]) -> Result<Vec<String>, String>
         }
     }
     Ok(passed)
+}
+
+/// Takes Ginkgo's label filter out of the command line's arguments, since only some packages know
+/// that flag.
+pub fn take_labels(args: &mut Vec<String>) -> Option<String> {
+    let place = args.iter().position(|word| name_of(word) == Some("ginkgo.label-filter"))?;
+    let joined = args.remove(place).split_once('=').map(|(_, labels)| labels.into());
+    joined.or_else(|| (place < args.len()).then(|| args.remove(place)))
 }
 
 /// `count` for `--count=2`.
@@ -92,7 +102,7 @@ mod tests {
         ];
         for (goflags, args, expected) in table {
             let args: Vec<_> = args.split(' ').map(String::from).collect();
-            match (super::for_binary(goflags, &args), expected) {
+            match (super::for_binary(goflags, &args, "`args`"), expected) {
                 (Ok(passed), Ok(expected)) => assert_eq!(passed.join(" "), expected),
                 (Err(why), Err(expected)) => assert!(why.contains(expected), "{why}"),
                 (found, _) => panic!("{args:?} gave {found:?}"),

@@ -19,6 +19,10 @@ use crate::{output, probes, sources};
 /// link one.
 const NO_SYMBOLS: &str = "-ldflags=-s -w";
 
+/// Saves a fifth of a build's processor time. A compiler may take more memory with it, and a large
+/// SDK's takes gigabytes as it is, so only the project's own packages are built this way.
+const FEWER_COLLECTIONS: (&str, &str) = ("GOGC", "400");
+
 /// What `go test` has vet check, from Go 1.21 to 1.23.
 const OLD_VET_CHECKS: &str =
     "atomic,bool,buildtags,directive,errorsas,ifaceassert,nilfunc,printf,slog,stringintconv";
@@ -32,6 +36,8 @@ struct Record {
     key: Key,
     /// None for a package with no tests, which has no binary.
     binary: Option<Stamp>,
+    /// Of the suite's packages from other modules.
+    fetched: Key,
 }
 
 /// Builds one suite's binaries, and knows which are up to date.
@@ -43,6 +49,8 @@ pub struct Builder<'a> {
     /// By import path.
     records: BTreeMap<String, Record>,
     broken: Vec<BuildFailure>,
+    /// Every package from another module has been compiled for an earlier build.
+    is_after_an_edit: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -58,6 +66,7 @@ impl<'a> Builder<'a> {
             out: context.work_dir.in_out(setup.out()),
             records,
             broken: Vec::new(),
+            is_after_an_edit: true,
         }
     }
 
@@ -86,9 +95,11 @@ impl<'a> Builder<'a> {
     ) -> Result<Vec<BuildFailure>> {
         let setup = self.setup;
         let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let fetched = Key::of(&self.packages.fetched);
         for target in self.stale(targets) {
             let package = &self.packages.all[target];
             let is_intact = self.intact(package).is_some();
+            self.is_after_an_edit &= self.intact(package).is_some_and(|it| it.fetched == fetched);
             let why = if !is_intact {
                 "no earlier build of it is intact"
             } else if package.key == Key::UNKNOWN {
@@ -134,8 +145,11 @@ impl<'a> Builder<'a> {
         let overlay = probes::overlay(context, &setup.out(), &setup.module.folder, packages)?;
         let mut command = setup.go_test(self.packages).args(overlay);
         // On the command line it would replace the project's own.
-        if !goflags.contains("ldflags") {
+        if !goflags.contains("ldflags") && !setup.build_flags.debug {
             command = command.arg(NO_SYMBOLS);
+        }
+        if self.is_after_an_edit {
+            command = command.env(FEWER_COLLECTIONS.0, FEWER_COLLECTIONS.1);
         }
         let mut vetted = None;
         // Before 1.24, vet looks for an overlay's files on the disk. So it runs apart, without them.
@@ -174,7 +188,8 @@ impl<'a> Builder<'a> {
                 None => answer.succeeded && package.test_files.is_empty(),
             };
             if is_built && answer.leaks.is_empty() && package.fault.is_none() {
-                let record = Record { key: package.key, binary: stamp };
+                let fetched = Key::of(&self.packages.fetched);
+                let record = Record { key: package.key, binary: stamp, fetched };
                 self.records.insert(package.import_path.clone(), record);
             } else {
                 unbuilt.push(*target);

@@ -19,6 +19,7 @@ const IN_SANDBOX: &str = "/gate/cover";
 pub(crate) fn prepare(work_dir: &WorkDir, inputs: &mut SandboxInputs) -> Result<()> {
     if inputs.mounts.iter().all(|mount| mount.at != Path::new(IN_SANDBOX)) {
         files::remove(&work_dir.path.join(IN_WORK_DIR))?;
+        inputs.derived.insert(IN_SANDBOX.into());
         inputs.mounts.push(Mount {
             host: work_dir.folder(IN_WORK_DIR)?,
             at: IN_SANDBOX.into(),
@@ -37,6 +38,35 @@ pub(crate) fn record(work_dir: &WorkDir, command: Command) -> Result<Command> {
         .arg(format!("-test.gocoverdir={folder}"))
         .arg(format!("-test.coverprofile={folder}/profile"))
         .env("GOCOVERDIR", folder))
+}
+
+/// The profile that a command from [`record`] wrote, in two parts: every block with no count, which
+/// all of a binary's tests have in common, and the blocks that ran.
+pub(crate) fn products(work_dir: &WorkDir, command: &Command) -> Result<Vec<String>> {
+    let folder = command.env.iter().rfind(|(name, _)| name == "GOCOVERDIR");
+    let folder = Path::new(&folder.context("the command records no coverage")?.1);
+    let profile = work_dir.path.join(IN_WORK_DIR).join(folder.strip_prefix(IN_SANDBOX)?);
+    let profile = profile.join("profile");
+    if !profile.exists() {
+        return Ok(Vec::new());
+    }
+    let [mut blocks, mut ran] = [String::new(), String::new()];
+    for line in std::fs::read_to_string(profile)?.split_inclusive('\n') {
+        match line.rsplit_once(' ').filter(|_| !line.starts_with("mode: ")) {
+            Some((block, count)) if count != "0\n" && count.ends_with('\n') => {
+                blocks.extend([block, " 0\n"]);
+                ran.push_str(line);
+            }
+            _ => blocks.push_str(line),
+        }
+    }
+    Ok(vec![blocks, ran])
+}
+
+/// Writes a profile again from its [`products`].
+pub(crate) fn put_back(work_dir: &WorkDir, products: &[String]) -> Result<()> {
+    let folder = work_dir.folder(&format!("{IN_WORK_DIR}/{}", next_number()))?;
+    std::fs::write(folder.join("profile"), products.concat()).context("write a stored profile")
 }
 
 fn next_number() -> usize {

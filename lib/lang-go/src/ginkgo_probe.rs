@@ -58,6 +58,11 @@ impl Event {
     }
 }
 
+/// Whether the text before one of the probe's lines is only Ginkgo's mark for a spec.
+pub fn is_progress(text: &[u8]) -> bool {
+    ["", "S", "P", "•"].iter().any(|mark| text == mark.as_bytes())
+}
+
 /// For every run of a suite's binary. Left alone, Ginkgo would shuffle by the clock.
 pub fn flags(labels: Option<&str>, seed: u32) -> Vec<String> {
     let usual = ["-ginkgo.no-color".into(), format!("-ginkgo.seed={}", u64::from(seed) + 1)];

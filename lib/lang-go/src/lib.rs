@@ -5,7 +5,9 @@
 
 mod arguments;
 mod build;
+pub mod cache_program;
 pub mod cover;
+mod debugger;
 mod downloads;
 mod for_commands;
 mod ginkgo;
@@ -20,9 +22,11 @@ mod order;
 mod output;
 mod package;
 mod packages;
+mod prebuilt;
 mod probes;
 mod setup;
 mod sources;
+mod subtests;
 mod suite;
 mod toolchain;
 mod uncovered;
@@ -32,7 +36,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use gate_suite::uncovered::{Search, Uncovered};
 use gate_suite::{
-    Event, Language, ModuleToolchain, Request, SandboxInputs, Suite, Workspace, unavailable,
+    Event, Handover, Language, ModuleToolchain, Prebuilt, Request, SandboxInputs, Suite, Workspace,
+    show_debuggers, unavailable,
 };
 use tracing::debug;
 
@@ -67,9 +72,12 @@ impl Language for Go {
         }
         let set = &request.workspace.config.env.set;
         let goflags = set.iter().find(|(name, _)| name.0 == "GOFLAGS");
-        let args =
-            arguments::for_binary(goflags.map_or("", |(_, flags)| flags), &request.config.args)
-                .map_err(|why| request.error(why))?;
+        let args = arguments::for_binary(
+            goflags.map_or("", |(_, flags)| flags),
+            &request.config.args,
+            "`args`",
+        )
+        .map_err(|why| request.error(why))?;
         let toolchains = Toolchains::find(request.workspace, &modules, request.inputs)?;
         if request.build_flags.race
             && cfg!(target_os = "linux")
@@ -87,6 +95,10 @@ impl Language for Go {
         let mut flags =
             Vec::from_iter((!tags.is_empty()).then(|| format!("-tags={}", tags.join(","))));
         flags.extend(request.build_flags.race.then(|| "-race".into()));
+        if request.build_flags.debug {
+            flags.extend(debugger::BUILD_FLAGS.map(String::from));
+        }
+        show_debuggers(&[debugger::DLV], request)?;
         let times = module_index::times(&request.workspace.snapshot);
         let suite = |module: Module| -> Box<dyn Suite> {
             let ids = IdSuffixes::claim(&module, request);
@@ -119,6 +131,10 @@ impl Language for Go {
 
     fn is_found_by_files(&self) -> bool {
         true
+    }
+
+    fn prebuilt(&self, handover: &mut Handover) -> Result<Option<Box<dyn Prebuilt>>> {
+        prebuilt::adopt(handover)
     }
 
     fn find_uncovered(&self, search: &Search, uncovered: &mut Uncovered) -> Result<()> {

@@ -104,7 +104,8 @@ fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_encoded_bytes(), [b'_' | b'.', ..])
 }
 
-fn read(snapshot: &Snapshot, folder: &Path, wanted: &Path) -> Result<Module> {
+/// The module in `folder`, for a suite whose path is `wanted`.
+pub fn read(snapshot: &Snapshot, folder: &Path, wanted: &Path) -> Result<Module> {
     let own = directives(&snapshot.text(&folder.join("go.mod"))?);
     let workspace = folder.ancestors().find(|above| snapshot.has(&above.join("go.work")));
     let mut shared = None;

@@ -8,17 +8,40 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use gate_suite::{
-    BuildFailure, ClippedOutput, End, Location, Outcome, ReportedResult, Snapshot, Subtests,
+    BuildFailure, ClippedOutput, End, Location, Outcome, ReportedResult, Snapshot, Status, Subtest,
     TestCase, paths, resolve,
 };
 use regex::Regex;
 
+use crate::ginkgo_probe;
 use crate::package::{INIT, MAIN};
 use crate::probes::START_TEST;
+use crate::subtests::Rows;
 
 const MARKER: u8 = 0x16;
 /// Newer versions of Go put these around the text of an error.
 const ERROR_MARKERS: [char; 2] = ['\x0e', '\x0f'];
+const UNKNOWN_FLAG: &str = "flag provided but not defined";
+
+/// A line as `go test -v` would show it, without what is there only for the gate.
+pub fn printed(line: &[u8]) -> Vec<u8> {
+    let marker = line.iter().rposition(|byte| *byte == MARKER);
+    let (own, marked) = line.split_at(marker.unwrap_or(line.len()));
+    let framed = String::from_utf8_lossy(marked.get(1..).unwrap_or_default());
+    let is_probes = marked.starts_with(ginkgo_probe::MARKER);
+    let is_hidden = is_probes
+        || framed.starts_with("=== NAME")
+        || framed.contains(START_TEST)
+        || ["PASS", "FAIL"].contains(&framed.trim());
+    let mut text = String::from_utf8_lossy(own).into_owned();
+    if is_probes && ginkgo_probe::is_progress(own) {
+        text.clear();
+    } else if marker.is_some() && !is_hidden {
+        text += if text.is_empty() { "" } else { "\n" };
+        text += &framed;
+    }
+    text.replace(ERROR_MARKERS, "").into_bytes()
+}
 
 /// Splits one process's output among the tests that it runs.
 #[derive(Default)]
@@ -38,7 +61,7 @@ struct Progress {
     outcome: Option<Outcome>,
     seconds: Option<f64>,
     output: ClippedOutput,
-    subtests: Subtests,
+    rows: Rows,
 }
 
 impl<'a> Reader<'a> {
@@ -64,6 +87,9 @@ impl<'a> Reader<'a> {
         match words[..] {
             ["===", verb, ref name @ ..] => {
                 self.current = name.first().and_then(|name| test(name));
+                if let Some(index) = self.current {
+                    self.tests[index].rows.turn_to(verb, name[0]);
+                }
                 if let Some(progress) =
                     self.current.filter(|_| verb == "RUN" && !name[0].contains('/'))
                 {
@@ -77,19 +103,25 @@ impl<'a> Reader<'a> {
             ["---", verb @ ("PASS:" | "FAIL:" | "SKIP:"), name, time] => {
                 self.current = test(name);
                 let own = self.by_name.get(name).copied();
+                let seconds = time.trim_matches(['(', ')', 's']).parse().ok();
+                let seconds = seconds.filter(|seconds: &f64| seconds.is_finite());
+                if let Some(index) = self.current {
+                    self.tests[index].rows.turn_to(verb, name);
+                }
                 if own.is_none() || verb != "PASS:" {
                     self.keep(framed.as_bytes());
                 }
                 if let Some(parent) = self.current.filter(|_| own.is_none()) {
-                    let subtests = &mut self.tests[parent].subtests;
-                    match verb {
-                        "PASS:" => subtests.add_pass(name),
-                        "FAIL:" => subtests.add_failure(name),
-                        _ => {}
-                    }
+                    let status = match verb {
+                        "PASS:" => Status::Pass,
+                        "SKIP:" => Status::Skip,
+                        _ => Status::Fail,
+                    };
+                    let seconds = seconds.unwrap_or(0.0);
+                    self.tests[parent].rows.end(Subtest { name: name.into(), status, seconds });
                 }
                 if let Some(progress) = own.map(|index| &mut self.tests[index]) {
-                    progress.seconds = time.trim_matches(['(', ')', 's']).parse().ok();
+                    progress.seconds = seconds;
                     progress.outcome = Some(match verb {
                         _ if progress.outcome == Some(Outcome::Fail) => Outcome::Fail,
                         "PASS:" => Outcome::Pass,
@@ -105,7 +137,10 @@ impl<'a> Reader<'a> {
 
     fn keep(&mut self, text: &[u8]) {
         match self.current.or((self.cases.len() == 1).then_some(0)) {
-            Some(index) => self.tests[index].output.push(text),
+            Some(index) => {
+                self.tests[index].output.push(text);
+                self.tests[index].rows.keep(text);
+            }
             None => self.shared.push(text),
         }
     }
@@ -118,10 +153,15 @@ impl<'a> Reader<'a> {
                 ([MAIN, INIT].contains(&&*case.name) && !progress.started && end == End::Code(0))
                     .then_some(Outcome::Pass);
             let outcome = progress.outcome.or(main_alone);
-            let mut output = progress.output.into_text().replace(ERROR_MARKERS, "");
+            let (subtests, sorted) = progress.rows.finish(end);
+            let (output, of_others) =
+                sorted.unwrap_or_else(|| (progress.output.into_text(), String::new()));
+            let [mut output, of_others] =
+                [output, of_others].map(|text| text.replace(ERROR_MARKERS, ""));
             let seconds = progress.seconds.filter(|_| self.cases.len() != 1);
             if outcome == Some(Outcome::Pass) && end == End::Code(0) {
-                return ReportedResult { outcome, output, seconds, ..ReportedResult::default() };
+                output += &of_others;
+                return ReportedResult { outcome, output, seconds, subtests, ..Default::default() };
             }
             output += &shared;
             let (location, reason) = explain(&output, &case.folder, snapshot);
@@ -130,7 +170,11 @@ impl<'a> Reader<'a> {
                 End::Code(0) => Some(
                     "the program exited 0 before this test started; to skip it, call t.Skip".into(),
                 ),
-                _ => reason.is_none().then(|| "the program ended before this test started".into()),
+                _ if reason.is_some() => None,
+                _ => {
+                    let refusal = output.lines().find(|line| line.starts_with(UNKNOWN_FLAG));
+                    Some(refusal.unwrap_or("the program ended before this test started").into())
+                }
             };
             let reason = never_ran.or(reason);
             ReportedResult {
@@ -138,8 +182,8 @@ impl<'a> Reader<'a> {
                 seconds,
                 reason,
                 location,
-                output,
-                subtests: progress.subtests,
+                output: output + &of_others,
+                subtests,
                 ..ReportedResult::default()
             }
         };

@@ -13,7 +13,7 @@ use crate::toolchain::Toolchain;
 use crate::{ginkgo_probe, macos, probes};
 
 /// Goes up when what is kept of packages or specs changes its meaning or type.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 
 /// One module, with the toolchain and the flags that its suite builds it with.
 pub struct Setup {

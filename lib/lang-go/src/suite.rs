@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gate_suite::{
-    BatchResult, BuildFailure, Command, Context, Lines, Listing, Location, RunSettings, Suite,
-    TestCase,
+    BatchResult, BuildFailure, Command, Context, Debugger, Lines, Listing, Location, Printed,
+    RunSettings, Suite, TestCase, Wanted, built_tree, usage,
 };
 
 use crate::build::Builder;
@@ -15,20 +15,23 @@ use crate::ginkgo::listing;
 use crate::ginkgo::listing::SpecList;
 use crate::ginkgo_probe;
 use crate::ginkgo_probe::{Spec, Specs};
-use crate::package::Packages;
+use crate::package::{INIT, MAIN, Packages};
 use crate::probes::START_TEST;
 use crate::setup::Setup;
-use crate::{cover, downloads, ginkgo, output, packages, sources};
+use crate::{arguments, cover, debugger, downloads, ginkgo, output, packages, sources, subtests};
 
 /// The gate ends a late test first. Go's own timeout is set only so that `t.Deadline` has an
 /// answer.
 const GOS_TIMEOUT_IS_LATER_BY: Duration = Duration::from_secs(5);
+const GINKGO_VERBOSITY: [&str; 3] = ["ginkgo.succinct", "ginkgo.v", "ginkgo.vv"];
 
-/// The tests of one module. All but `setup` and `only` is empty until it is listed.
+/// The tests of one module. What follows `is_uncaptured` is empty until it is listed.
 pub struct GoSuite {
     setup: Setup,
-    /// The only ids wanted, if they are known.
-    only: Option<Vec<String>>,
+    wanted: Wanted,
+    /// The suite's, and then the command line's.
+    args: Vec<String>,
+    is_uncaptured: bool,
     packages: Packages,
     /// By target.
     specs: HashMap<usize, Specs>,
@@ -43,8 +46,10 @@ impl GoSuite {
     /// A suite that has yet to be listed.
     pub fn new(setup: Setup) -> Self {
         Self {
+            args: setup.args.clone(),
             setup,
-            only: None,
+            wanted: Wanted::default(),
+            is_uncaptured: false,
             packages: Packages::default(),
             specs: HashMap::new(),
             reported: BTreeSet::new(),
@@ -57,15 +62,18 @@ impl GoSuite {
         Builder::new(&self.setup, &self.packages, context)
     }
 
-    /// Only a built suite can name its specs. With `only`, packages that hold none of those ids are
-    /// passed over.
+    /// Only a built suite can name its specs. Packages that are not wanted are passed over.
     fn list_specs(&mut self, context: &mut Context) -> Result<Vec<BuildFailure>> {
         let setup = &self.setup;
         let mut suites = BTreeMap::new();
         for (target, package) in self.packages.all.iter().enumerate() {
             let is_own = |id: &String| id.split("::").next() == Some(&setup.label(package));
+            let is_own_file = |place: &Path| {
+                place.parent() == Some(&package.folder) && context.snapshot.has(place)
+            };
             if let Some(bootstrap) = &package.bootstrap
-                && self.only.as_ref().is_none_or(|ids| ids.iter().any(is_own))
+                && self.wanted.ids.as_ref().is_none_or(|ids| ids.iter().any(is_own))
+                && self.wanted.has(&package.folder, is_own_file)
             {
                 suites.insert(target, bootstrap);
             }
@@ -78,7 +86,8 @@ impl GoSuite {
         for (target, bootstrap) in
             suites.into_iter().filter(|(target, _)| !self.reported.contains(target))
         {
-            match listing::list(setup, context, &self.packages.all[target], bootstrap)? {
+            match listing::list(setup, context, &self.packages.all[target], bootstrap, &self.args)?
+            {
                 SpecList::Specs(specs) => drop(self.specs.insert(target, specs)),
                 SpecList::Whole => {}
                 SpecList::Focused(entry) => {
@@ -111,12 +120,14 @@ impl GoSuite {
             let plain = package.tests.iter().filter(|test| Some(&test.name) != replaced);
             cases.extend(plain.map(|test| TestCase {
                 group: test.group.clone(),
+                has_subtests: ![MAIN, INIT].contains(&test.name.as_str()),
                 ..case(&test.name, &test.defined)
             }));
             for (place, spec) in specs.iter().flat_map(|specs| &specs.specs).enumerate() {
                 let case = TestCase {
                     group: spec.group.clone(),
                     serial: spec.serial,
+                    is_inseparable: spec.group.as_ref() == Some(&spec.key),
                     ..case(&spec.name, &spec.defined)
                 };
                 self.spec_places.insert(case.id.clone(), place);
@@ -131,12 +142,24 @@ impl GoSuite {
         let package = &self.packages.all[cases[0].target];
         let (tests, specs) = self.split(cases);
         let bootstrap = package.bootstrap.as_deref().filter(|_| !specs.is_empty());
-        let names: Vec<_> = tests.iter().map(|case| case.name.as_str()).chain(bootstrap).collect();
+        let whole = tests.iter().filter(|case| case.part.iter().all(|part| part.only.is_empty()));
+        let mut names: Vec<_> = whole.map(|case| case.name.as_str()).chain(bootstrap).collect();
         // A Go function's name has nothing in it that a regular expression would read. All of a
         // large package's names would not fit in one argument.
         let is_all = names.len() > 1 && names.len() == package.tests.len();
-        let run = (!is_all).then(|| format!("-test.run=^({START_TEST}|{})$", names.join("|")));
-        self.setup.binary(package).args(run).args(
+        names.insert(0, START_TEST);
+        let mut run = vec![format!("^({})$", names.join("|"))];
+        run.extend(subtests::patterns(&tests, |part| &part.only));
+        let skip = subtests::patterns(&tests, |part| &part.skip);
+        let run = (!is_all).then(|| format!("-test.run={}", run.join("|")));
+        let skip = (!skip.is_empty()).then(|| format!("-test.skip={}", skip.join("|")));
+        // Ginkgo holds back what a spec writes unless it is verbose, and takes only one such flag.
+        let has_verbosity = self.args.iter().any(|word| {
+            GINKGO_VERBOSITY.contains(&word.trim_start_matches('-').split('=').next().unwrap_or(""))
+        });
+        let is_verbose = self.is_uncaptured && package.bootstrap.is_some() && !has_verbosity;
+        let verbose = is_verbose.then_some("-ginkgo.v");
+        self.setup.binary(package).args(run).args(skip).args(verbose).args(
             self.specs.get(&cases[0].target).map(|all| all.selecting(&specs)).unwrap_or_default(),
         )
     }
@@ -153,15 +176,30 @@ impl GoSuite {
 }
 
 impl Suite for GoSuite {
-    fn narrow(&mut self, ids: &[String]) {
-        self.only = Some(ids.to_vec());
+    fn narrow(&mut self, wanted: &Wanted) {
+        self.wanted = wanted.clone();
+    }
+
+    fn add_args(&mut self, args: &[String]) -> Result<bool> {
+        let mut args = args.to_vec();
+        self.setup.labels = arguments::take_labels(&mut args).or(self.setup.labels.take());
+        self.args.extend(arguments::for_binary("", &args, "what follows `--`").map_err(usage)?);
+        Ok(true)
+    }
+
+    fn uncapture(&mut self) -> Printed {
+        self.is_uncaptured = true;
+        output::printed
     }
 
     fn list(&mut self, context: &mut Context) -> Result<Listing> {
-        if context.snapshot.ending(&self.setup.module.covered, ".go").next().is_none() {
+        let mut files = context.snapshot.ending(&self.setup.module.covered, ".go");
+        if !files.any(|file| self.wanted.reaches(file)) {
             // It has no Go files here, so there is nothing to ask `go`.
             return Ok(Listing::default());
         }
+        self.specs.clear();
+        self.spec_places.clear();
         self.packages = match packages::find(&self.setup, context)? {
             Ok(packages) => packages,
             Err(broken) => return Ok(Listing { broken: vec![*broken], ..Listing::default() }),
@@ -186,7 +224,7 @@ impl Suite for GoSuite {
     }
 
     fn command(&self, cases: &[&TestCase]) -> Command {
-        self.selecting(cases).args(&self.setup.args)
+        self.selecting(cases).args(&self.args)
     }
 
     fn run(
@@ -218,7 +256,8 @@ impl Suite for GoSuite {
         let mut of_specs = ginkgo::reader::Reader::new(&specs);
         let mut lines =
             Lines::new(|line| of_specs.take(line).into_iter().for_each(|rest| of_tests.take(rest)));
-        let execution = context.test(&command.args(&self.setup.args), settings, &mut lines)?;
+        let command = command.args(&self.args);
+        let execution = context.test(&command, settings, &mut lines)?;
         lines.finish();
 
         let mut of_tests = of_tests.finish(execution.exit.end, context.snapshot);
@@ -229,7 +268,28 @@ impl Suite for GoSuite {
         let reported = cases.iter().filter_map(|case| {
             if self.spec(case).is_some() { of_specs.next() } else { of_tests.next() }
         });
-        Ok(BatchResult { execution, reported: reported.collect() })
+        let mut reported: Vec<_> = reported.collect();
+        if let Some(first) = reported.first_mut()
+            && self.setup.build_flags.cover
+            && context.is_storing()
+        {
+            first.products = cover::products(context.work_dir, &command)?;
+        }
+        Ok(BatchResult { execution, reported })
+    }
+
+    fn put_back(&self, context: &Context, products: &[String]) -> Result<()> {
+        if products.is_empty() { Ok(()) } else { cover::put_back(context.work_dir, products) }
+    }
+
+    fn debugger(
+        &self,
+        case: &TestCase,
+        port: Option<u16>,
+        context: &mut Context,
+    ) -> Result<Debugger> {
+        let command = debugger::command(self.command(&[case]), case, port, context)?;
+        Ok(Debugger { command, sources: built_tree(context)? })
     }
 
     fn is_test_file(&self, file: &Path) -> bool {

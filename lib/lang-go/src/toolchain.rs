@@ -11,6 +11,7 @@ use gate_suite::{
     output_of,
 };
 
+use crate::cache_program;
 use crate::host::{GoEnv, find_go, go_env, on_host};
 use crate::modules::Module;
 
@@ -18,6 +19,8 @@ use crate::modules::Module;
 pub const BUILD_CACHE: &str = "/gate/go-build";
 /// The first that builds many test binaries in one command.
 const OLDEST: &str = "1.21";
+/// The first that reads `GOCACHEPROG`.
+const HAS_CACHE_PROGRAM: &str = "1.24";
 
 /// One installed Go. Every field is an input of what it builds.
 #[derive(Clone, Hash)]
@@ -80,6 +83,14 @@ impl Toolchains {
         let build_cache = usable(&env.gocache, workspace, "go-build")?;
         if !inputs.env.contains_key("GOCACHE") {
             share_build_cache(&build_cache, &workspace.work_dir, inputs)?;
+            // `go` has no escape for a quote in the program's arguments.
+            let paths = [&build_cache, &workspace.cache.root];
+            if version_order(version) >= version_order(HAS_CACHE_PROGRAM)
+                && !paths.iter().any(|path| path.to_string_lossy().contains('"'))
+            {
+                let go = Toolchain::new(&env, build_cache.clone(), None)?.go();
+                inputs.cache_layer = Some(cache_program::layer(go, BUILD_CACHE));
+            }
             inputs.env.insert("GOTOOLCHAIN".into(), "local".into());
             // Its uploader would be a leftover process in every test that runs `go`.
             inputs.home_files.push((".config/go/telemetry/mode".into(), "off".into()));
@@ -215,6 +226,7 @@ fn share_build_cache(cache: &Path, work_dir: &WorkDir, inputs: &mut SandboxInput
     let now = std::time::UNIX_EPOCH.elapsed()?.as_secs();
     std::fs::write(&trimmed, now.to_string()).and_then(|()| give_to_sandbox(&trimmed))?;
     mount_cache("GOCACHE", cache, BUILD_CACHE.as_ref(), skeleton, inputs);
+    inputs.derived.insert(BUILD_CACHE.into());
     Ok(())
 }
 

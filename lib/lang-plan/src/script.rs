@@ -80,7 +80,10 @@ impl<'a> Script<'a> {
         let [received, stdout, stderr] =
             [received, stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let messages = Messages::read(&received, &mark);
-        if !messages.has("started") && execution.exit.end != End::TimedOut {
+        // A service that never got ready kept it from starting.
+        let is_red = execution.exit.end == End::TimedOut
+            || execution.findings.broken.len() > execution.findings.short_of_calls;
+        if !messages.has("started") && !is_red {
             bail!("test plans need bash, which did not start: {}", stderr.trim());
         }
         // What each placeholder stands for.

@@ -13,8 +13,8 @@ use gate_suite::{
     in_tree, real_path, show_program,
 };
 
-use crate::driver;
 use crate::interpreter::{Installation, Interpreter, venv_setting};
+use crate::{driver, worktree};
 
 const CODE: [&str; 6] = ["bin", "lib", "lib64", "include", "share", "pyvenv.cfg"];
 /// Under these, and under HOME and its `.local`, `bin` and `lib` hold the operator's other programs
@@ -69,16 +69,16 @@ pub fn add_python(
         add_scripts(environment, inputs)?;
     }
     let packages = show_packages(python, inputs)?;
-    let checkout = workspace.project.top.to_string_lossy();
-    let mut is_editable = false;
+    let mut pointers = Vec::new();
     for folder in &packages.shown {
-        is_editable =
-            is_editable || editable_files(folder)?.iter().any(|text| text.contains(&*checkout));
+        pointers.extend(editable_files(folder)?);
     }
-    if is_editable && !workspace.project.top.starts_with(TREE) {
-        link_checkout_to_tree(workspace, Path::new(""), inputs);
+    let checkout = worktree::installed_from(&workspace.project, &pointers);
+    let is_editable = checkout.is_some();
+    if let Some(checkout) = checkout.filter(|checkout| !checkout.starts_with(TREE)) {
+        link_checkout_to_tree(workspace, checkout, Path::new(""), inputs);
         // Below `full` there are no such links, so each Python is told where the tree is.
-        let site = driver::install_site(&workspace.work_dir, &workspace.project.top)?;
+        let site = driver::install_site(&workspace.work_dir, checkout)?;
         inputs.env.extend([("PYTHONPATH".into(), site.into()), ("GATE_TREE".into(), TREE.into())]);
     }
     let (major, minor, patch) = base.version;
@@ -215,18 +215,23 @@ pub fn editable_files(folder: &Path) -> Result<Vec<String>> {
 /// Editable installs name the checkout by its own path, so in a sandbox that path must lead to the
 /// tree. A link for a whole folder would be in the way of a virtual environment inside, so each
 /// entry gets one.
-fn link_checkout_to_tree(workspace: &Workspace, folder: &Path, inputs: &mut SandboxInputs) {
+fn link_checkout_to_tree(
+    workspace: &Workspace,
+    checkout: &Path,
+    folder: &Path,
+    inputs: &mut SandboxInputs,
+) {
     let names: BTreeSet<_> = workspace
         .snapshot
         .below(folder)
         .filter_map(|file| file.strip_prefix(folder).ok()?.iter().next())
         .collect();
     for entry in names.into_iter().map(|name| folder.join(name)) {
-        let place = workspace.project.top.join(&entry);
+        let place = checkout.join(&entry);
         if !inputs.mounts.iter().any(|mount| mount.at.starts_with(&place)) {
             add_link(place, in_tree(&entry), inputs);
         } else if !is_shown(&place, inputs) {
-            link_checkout_to_tree(workspace, &entry, inputs);
+            link_checkout_to_tree(workspace, checkout, &entry, inputs);
         }
     }
 }

@@ -51,9 +51,15 @@ pub struct Installation {
     pub user_packages: PathBuf,
 }
 
-/// The virtual environment in this folder of the checkout, ignored or not.
+/// The virtual environment in this folder of the checkout, ignored or not. On an image there is
+/// none, since it would be the machine's.
 pub fn environment_in(workspace: &Workspace, folder: &Path) -> Option<PathBuf> {
-    let places = ENVIRONMENTS.map(|name| workspace.project.top.join(folder).join(name));
+    environment_at(&workspace.project.top.join(folder)).filter(|_| workspace.host.image.is_none())
+}
+
+/// The same for a folder of the host.
+pub fn environment_at(folder: &Path) -> Option<PathBuf> {
+    let places = ENVIRONMENTS.map(|name| folder.join(name));
     places.into_iter().find(|place| place.join("pyvenv.cfg").is_file())
 }
 

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use gate_suite::paths::HOME;
 use gate_suite::{
-    Command, OUT, Request, WorkDir, Workspace, digest, in_tree, is_tracked, make_folders,
+    Command, OUT, Request, Wanted, WorkDir, Workspace, digest, in_tree, is_tracked, make_folders,
 };
 use tempfile::NamedTempFile;
 
 use crate::interpreter::Interpreter;
 use crate::roots::{Root, declared_paths};
-use crate::{driver, inputs};
+use crate::{driver, inputs, worktree};
 
 /// One of the options that the driver's `order.py` reads, and its value.
 pub type DriverOption = (&'static str, OsString);
@@ -73,6 +73,12 @@ pub struct Pytest {
     pub file_count: usize,
     /// The config lets its tests be forks of one collection.
     pub may_fork: bool,
+    /// What can't be collected in other places is no part of the run.
+    pub wanted: Wanted,
+    /// From the command line. They follow the suite's own.
+    pub more_args: Vec<String>,
+    /// What tests print is shown as they run.
+    pub is_uncaptured: bool,
     args: Vec<String>,
     /// Goes first on `PATH`.
     bin: PathBuf,
@@ -90,12 +96,22 @@ impl Pytest {
     /// Chooses the root's interpreter, and adds it to the request's inputs.
     pub fn new(request: &mut Request, root: Root) -> Result<Self> {
         let workspace = request.workspace;
-        let python = Interpreter::find(workspace, &root.folder)?;
+        let python = Interpreter::find(workspace, &root.folder);
+        if !python.as_ref().is_ok_and(|python| python.environment.is_some())
+            && let Some(advice) = worktree::advice(&workspace.project, &root.folder)
+            && !request.inputs.warnings.contains(&advice)
+        {
+            request.inputs.warnings.push(advice);
+        }
+        let python = python?;
         let shown = inputs::add_python(&python, &root.folder, workspace, request.inputs)?;
         let args = request.config.args.clone();
+        let bytecode =
+            format!("pytest/bytecode-{}", &digest(&(&root, &args, &python.program))[..8]);
+        // An entry is named by its source's bytes, which are read to find it.
+        request.inputs.derived.insert(Path::new(OUT).join(&bytecode));
         Ok(Self {
-            bytecode: format!("pytest/bytecode-{}", &digest(&(&root, &args, &python.program))[..8])
-                .into(),
+            bytecode: bytecode.into(),
             suffix: request.suffix(
                 &format!("pytest {}", outermost(&root.path, workspace).display()),
                 &root.path,
@@ -108,6 +124,9 @@ impl Pytest {
             fatal_files: Vec::new(),
             file_count: 0,
             may_fork: request.config.fork.unwrap_or(true),
+            wanted: Wanted::default(),
+            more_args: Vec::new(),
+            is_uncaptured: false,
             args,
             root,
         })
@@ -154,7 +173,12 @@ impl Pytest {
             .args(["--", "--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors"])
             .args((root.path != root.folder).then(|| in_tree(&root.path)))
             .args(&self.args)
+            .args(self.is_uncaptured.then_some("--capture=no"))
+            .args(&self.more_args)
             .env("PYTHONDONTWRITEBYTECODE", "1");
+        if self.is_uncaptured {
+            command = command.env("PYTHONUNBUFFERED", "1");
+        }
         if !self.has_examples {
             // What an earlier run of Hypothesis left in the checkout must not move a verdict.
             command =

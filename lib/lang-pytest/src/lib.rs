@@ -5,6 +5,7 @@
 //! them in forks, and reports in [`records`]. What does not run is explained by [`left_out`],
 //! [`import_hints`], [`skips`] and [`uncovered`].
 
+mod debugger;
 mod driver;
 mod import_hints;
 mod inputs;
@@ -17,6 +18,7 @@ mod roots;
 mod runner;
 mod skips;
 mod uncovered;
+mod worktree;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -24,8 +26,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use gate_suite::uncovered::{Search, Uncovered};
 use gate_suite::{
-    BatchResult, Command, Context, Language, Listing, Request, RunSettings, SandboxInputs,
-    Snapshot, Suite, TestCase, Workspace, real_program, unavailable,
+    BatchResult, Command, Context, Debugger, Language, Listing, Printed, Request, RunSettings,
+    SandboxInputs, Snapshot, Suite, TestCase, Wanted, Workspace, real_program, unavailable,
 };
 use interpreter::{Interpreter, environment_in};
 use invocation::Pytest;
@@ -128,6 +130,14 @@ fn found_paths(search: &Search) -> Result<Vec<PathBuf>> {
     Ok(roots.into_iter().map(|root| root.path).collect())
 }
 
+/// Whether the wanted places may have tests of this suite. A plugin can make tests of any file, so
+/// they have none only if they are elsewhere, or are another language's.
+fn may_have_tests(pytest: &Pytest, snapshot: &Snapshot) -> bool {
+    let Pytest { wanted, root, .. } = pytest;
+    let has = |ending| snapshot.ending(&root.folder, ending).any(|file| wanted.reaches(file));
+    wanted.reaches(&root.folder) && (has(".py") || !(has(".go") || has(".rs")))
+}
+
 /// The file that stands for a test's target. A process gets the rule files of one folder, and must
 /// lose none.
 fn target_file<'a>(test: &'a Test, snapshot: &Snapshot) -> &'a Path {
@@ -148,9 +158,36 @@ impl PytestSuite {
 }
 
 impl Suite for PytestSuite {
+    fn narrow(&mut self, wanted: &Wanted) {
+        self.runner.pytest.wanted = wanted.clone();
+    }
+
+    /// syrupy keeps a file's snapshots in one.
+    fn must_share(&self) -> bool {
+        self.runner.pytest.more_args.iter().any(|arg| arg == "--snapshot-update")
+    }
+
+    fn add_args(&mut self, args: &[String]) -> Result<bool> {
+        self.runner.pytest.more_args = args.into();
+        Ok(true)
+    }
+
+    fn uncapture(&mut self) -> Printed {
+        self.runner.pytest.is_uncaptured = true;
+        records::printed
+    }
+
+    /// It goes by the file that it was collected from, wherever its function is defined.
+    fn is_in(&self, case: &TestCase, place: &Path) -> bool {
+        self.runner.tests[self.runner.indexes[&case.name]].file.starts_with(place)
+    }
+
     fn list(&mut self, context: &mut Context) -> Result<Listing> {
         let Runner { pytest, tests, indexes, .. } = &mut self.runner;
         let snapshot = context.snapshot;
+        if pytest.wanted.is_by_place() && !may_have_tests(pytest, snapshot) {
+            return Ok(Listing::default());
+        }
         pytest.prepare(context.work_dir)?;
         let (listed, mut listing) = list::list(pytest, context)?;
         *tests = listed;
@@ -194,6 +231,13 @@ impl Suite for PytestSuite {
             }
         }
         Ok(result)
+    }
+
+    fn debugger(&self, case: &TestCase, port: Option<u16>, _: &mut Context) -> Result<Debugger> {
+        let pytest = &self.runner.pytest;
+        let command = debugger::command(pytest, self.command(&[case]), port)?;
+        // To debugpy, that is the folder that the test starts in.
+        Ok(Debugger { command, sources: (pytest.root.folder.clone(), ".".into()) })
     }
 
     fn is_test_file(&self, file: &Path) -> bool {

@@ -2,12 +2,13 @@
 //! here.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use gate_suite::{
     BuildFailure, ClippedOutput, Context, End, Execution, Lines, Listing, Location, Role,
-    RunSettings,
+    RunSettings, usage,
 };
 use regex::Regex;
 use tracing::debug;
@@ -19,6 +20,7 @@ use crate::records::{CollectionError, Record, Test, split};
 
 /// The listing starts again after each file that ends it, up to this many.
 const MOST_FATAL_FILES: usize = 20;
+const USAGE_ERROR: End = End::Code(4);
 /// What pytest says when it stops for want of a plugin or of a newer pytest.
 const LACKS: &str = concat!(
     r"(?m)Missing required plugins: .*|unrecognized arguments: .*|'minversion' requires .*",
@@ -51,6 +53,7 @@ pub fn list(pytest: &mut Pytest, context: &mut Context) -> Result<(Vec<Test>, Li
     loop {
         let (mut collected, execution) = collect(pytest, context)?;
         if let Some(collection) = &collected.whole {
+            collected.errors.retain(|error| pytest.wanted.reaches(&error.file));
             for CollectionError { name, file, lines, missing, output } in collected.errors {
                 let location = lines.first_in(snapshot).or(top_if_known(&file));
                 let output = with_hints(output.into_text(), &missing, pytest, context)?;
@@ -81,7 +84,9 @@ pub fn list(pytest: &mut Pytest, context: &mut Context) -> Result<(Vec<Test>, Li
         };
         let name = file.strip_prefix(&pytest.root.folder).unwrap_or(&file).to_string_lossy();
         let output = format!("pytest {ending} while it imported this file\n{output}");
-        listed.broken.push(broken(pytest, &name, top_if_known(&file), output));
+        if pytest.wanted.reaches(&file) {
+            listed.broken.push(broken(pytest, &name, top_if_known(&file), output));
+        }
         debug!("pytest {ending} while it imported {name}, so it lists again without that file");
         pytest.fatal_files.push(file);
     }
@@ -97,9 +102,13 @@ fn collect(pytest: &Pytest, context: &mut Context) -> Result<(Collected, Executi
         timeout: Some(workspace.config.timeout()),
         ..RunSettings::default()
     };
-    let execution = context.test(&pytest.command("list", &[]), &settings, &mut lines)?;
+    let mut listed = context.list(&pytest.command("list", &[]), &settings)?;
+    lines.write_all(&listed.output)?;
     lines.finish();
-    Ok((collected, execution))
+    if collected.whole.is_some() && collected.errors.is_empty() {
+        listed.keep()?;
+    }
+    Ok((collected, listed.execution))
 }
 
 impl Collected {
@@ -132,6 +141,14 @@ fn check_installation(pytest: &Pytest, collected: &Collected, end: End) -> Resul
             "{python} {why}; run `{python} -m pip install --upgrade pytest`, \
              or make a .venv that has it{user}"
         );
+    }
+    let refused = output.lines().find_map(|line| line.split_once(": error: ")).map(|(_, why)| why);
+    let is_about_args = |why: &&str| pytest.more_args.iter().any(|arg| why.contains(arg));
+    if let Some(why) = refused.filter(is_about_args).filter(|_| end == USAGE_ERROR) {
+        return Err(usage(format!(
+            "pytest refuses what follows `--`: {why}; if that is for other tests, select those \
+             with a filter"
+        )));
     }
     if collected.importing.is_none()
         && let Some(lack) = Regex::new(LACKS)?.find(&output)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gate_suite::{ClippedOutput, End, Location, Outcome, ReportedResult, Snapshot};
+use gate_suite::{ClippedOutput, End, Location, Outcome, ReportedResult, Snapshot, Subtest};
 use serde::Deserialize;
 
 use crate::import_hints::MissingModule;
@@ -35,6 +35,8 @@ pub enum Record {
     Start {
         number: usize,
     },
+    /// A subtest of the test that last started is over.
+    Subtest(Subtest),
     /// The test that last started is over.
     End {
         outcome: Option<Outcome>,
@@ -114,6 +116,11 @@ pub fn split(line: &[u8]) -> (&[u8], Option<Record>) {
         .unwrap_or((line, None))
 }
 
+/// A line without the record that ends it.
+pub fn printed(line: &[u8]) -> Vec<u8> {
+    split(line).0.into()
+}
+
 #[derive(Clone, Default)]
 struct Progress {
     reported: ReportedResult,
@@ -151,6 +158,10 @@ impl<'a> Reader<'a> {
                 self.tests[number].reported = ReportedResult::default();
                 self.current = Some(number);
             }
+            Some(Record::Subtest(subtest)) => {
+                let Some(number) = self.current else { return };
+                self.tests[number].reported.subtests.add(subtest);
+            }
             Some(Record::End { outcome, reason, lines, seconds, details }) => {
                 let Some(number) = self.current.take() else { return };
                 let location = lines.first_in(self.snapshot);
@@ -160,6 +171,7 @@ impl<'a> Reader<'a> {
                     reason,
                     location,
                     seconds,
+                    subtests: std::mem::take(&mut self.tests[number].reported.subtests),
                     ..ReportedResult::default()
                 };
                 self.tests[number].details = details;

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use gate_suite::{
-    BatchResult, Command, Context, End, Execution, Executor, Forking, Key, Level, Lines, Outcome,
+    BatchResult, Command, Context, End, Execution, Executor, Forking, Key, Lines, Outcome,
     RunSettings, Stdio, TreeMode, digest,
 };
 use tracing::debug;
@@ -129,7 +129,7 @@ impl Runner {
     ) -> Result<Execution> {
         let obstacles = [
             (!self.pytest.may_fork, "its suite has fork = false"),
-            (context.sandbox.level != Level::Full, "the level is not full"),
+            (!context.sandbox.can_fork(), "this level can't fork on this system"),
             (!context.is_direct(), "its command is changed on the way to the sandbox"),
             (settings.tree != TreeMode::Layered, "it has no private layer on the tree"),
             (settings.terminal, "it needs a terminal"),
@@ -142,7 +142,9 @@ impl Runner {
                 return Ok(None);
             }
             let only = if imports == Imports::OwnFiles { tests } else { &[] };
-            let command = self.pytest.command("serve", &self.file_options("--only", only));
+            let mut options = self.file_options("--only", only);
+            options.push(("--level", context.sandbox.level.as_str().into()));
+            let command = self.pytest.command("serve", &options);
             let run = self.pytest.command("run", &fitted.options);
             self.fork(&Server { command, imports }, &run, context, settings, output)
         };
@@ -211,7 +213,8 @@ impl Runner {
 
 /// What of a test's settings can change what its imports do.
 pub fn surroundings(settings: &RunSettings) -> Key {
-    Key::of(&(&settings.absent, settings.rules.programs(), settings.rules.ports()))
+    let RunSettings { absent, rules, services, .. } = settings;
+    Key::of(&(absent, rules.programs(), rules.ports(), services))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

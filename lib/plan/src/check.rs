@@ -173,7 +173,7 @@ impl Check {
                 ));
             }
             Rule::Matches { written, pattern } => {
-                (pattern.0.is_match(text), format!("a match for {written}"))
+                (pattern.is_match(text), format!("a match for {written}"))
             }
             Rule::InOrder(parts) => {
                 let rest = parts

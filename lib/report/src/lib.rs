@@ -6,13 +6,18 @@ mod isolation;
 mod leak;
 mod run;
 mod schema;
+mod status;
+mod subtest;
 mod test;
+mod written;
 
 pub use call::Call;
 pub use isolation::{Finding, IsolationReport, Mode, PoisonResult, Unreached};
 pub use leak::{Leak, LeakKind};
 pub use run::{Counts, LeftOut, Report, Shard, StageResult, StageStatus, Verdict};
 pub use schema::SCHEMA;
+pub use subtest::{PASSED_SUBTESTS, Part, Subtest};
 pub use test::{
-    Attempt, Fix, FixKind, Location, Note, NoteKind, Outcome, Status, TestResult, Triage,
+    Attempt, Fix, FixKind, Location, Note, NoteKind, Outcome, Repeats, Status, TestResult, Triage,
 };
+pub use written::{WriteAction, WrittenBack};

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::{SCHEMA, is_default, words};
 use crate::test::{Status, TestResult};
+use crate::written::WrittenBack;
 
 words! {
     /// The result of a whole run.
@@ -65,6 +66,15 @@ pub struct Report {
     /// What the tests' random generators started from, as `--seed` takes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub seed: Option<u32>,
+    /// The filters on the command line.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filters: Vec<String>,
+    /// Each `--skip`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skips: Vec<String>,
+    /// What followed `--`, for the test binary or for pytest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
     /// The version of each toolchain.
     #[serde(default)]
     pub toolchains: BTreeMap<String, String>,
@@ -80,6 +90,9 @@ pub struct Report {
     /// Tests in the source that were not run.
     #[serde(default)]
     pub left_out: Vec<LeftOut>,
+    /// With `--write-back`, each file that passing tests changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub write_back: Vec<WrittenBack>,
     /// Each stage, in order.
     #[serde(default)]
     pub stages: Vec<StageResult>,
@@ -106,11 +119,15 @@ impl Report {
             seconds: 0.0,
             tree: String::new(),
             seed: None,
+            filters: Vec::new(),
+            skips: Vec::new(),
+            args: Vec::new(),
             toolchains: BTreeMap::new(),
             tools: BTreeMap::new(),
             holes: Vec::new(),
             warnings: Vec::new(),
             left_out: Vec::new(),
+            write_back: Vec::new(),
             stages: Vec::new(),
             shard: None,
             tests: Vec::new(),
@@ -156,23 +173,27 @@ pub struct Shard {
     pub split: String,
 }
 
-/// How many tests have each status.
+/// How many tests have each status, and how many of them did not have to run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Counts(BTreeMap<Status, usize>);
+pub struct Counts {
+    by_status: BTreeMap<Status, usize>,
+    cached: usize,
+}
 
 impl Counts {
     /// Counts these tests by status.
     pub fn of<'a>(tests: impl IntoIterator<Item = &'a TestResult>) -> Self {
-        let mut counts = BTreeMap::new();
+        let mut counts = Self::default();
         for test in tests {
-            *counts.entry(test.status).or_default() += 1;
+            *counts.by_status.entry(test.status).or_default() += 1;
+            counts.cached += usize::from(test.cached);
         }
-        Self(counts)
+        counts
     }
 
     /// How many have this status.
     pub fn get(&self, status: Status) -> usize {
-        self.0.get(&status).copied().unwrap_or(0)
+        self.by_status.get(&status).copied().unwrap_or(0)
     }
 }
 
@@ -189,6 +210,6 @@ impl std::fmt::Display for Counts {
         for (status, word) in rarer.into_iter().filter(|(status, _)| self.get(*status) > 0) {
             write!(formatter, ", {} {word}", self.get(status))?;
         }
-        Ok(())
+        if self.cached > 0 { write!(formatter, ", {} cached", self.cached) } else { Ok(()) }
     }
 }

@@ -1,38 +1,15 @@
 //! One test's entry in a report.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
 use crate::leak::Leak;
 use crate::schema::{is_default, words};
-
-words! {
-    /// The gate's judgement of a test.
-    Status {
-        /// It passed, and nothing leaked.
-        Pass = "pass",
-        /// It failed, or broke a fake's rule.
-        Fail = "fail",
-        /// It tried to get out of its sandbox.
-        Leak = "leak",
-        /// It was ended at its time limit.
-        Timeout = "timeout",
-        /// It skipped itself.
-        Skip = "skip",
-        /// A package that did not build or list.
-        Error = "error",
-        /// It was selected and not run; `reason` says why.
-        NotRun = "not-run",
-    }
-}
-
-impl Status {
-    /// Whether it makes the run fail.
-    pub fn is_red(self) -> bool {
-        matches!(self, Self::Fail | Self::Leak | Self::Timeout | Self::Error)
-    }
-}
+pub use crate::status::Status;
+use crate::subtest::{Part, Subtest};
 
 words! {
     /// What the test itself said.
@@ -118,12 +95,28 @@ pub struct TestResult {
     pub outcome: Option<Outcome>,
     /// How long it ran.
     pub seconds: f64,
+    /// It did not run again, since nothing that it depends on has changed. The rest of the entry is
+    /// from its last run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cached: bool,
     /// What it printed, cut if it is long.
     pub output: String,
     /// What it tried to reach.
     pub leaks: Vec<Leak>,
     /// What the sandbox saw that does not make it red.
     pub notes: Vec<Note>,
+    /// Its subtests, in the order in which they ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subtests: Vec<Subtest>,
+    /// Subtests past the limit on how many are stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub more_subtests: u64,
+    /// Set if only some of its subtests were asked for. The status is then theirs alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub part: Option<Box<Part>>,
+    /// How its runs went, with `--repeat`. The rest of the entry is of the first red one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeats: Option<Repeats>,
     /// What re-runs showed, if it is red.
     #[serde(default)]
     pub triage: Option<Triage>,
@@ -164,6 +157,15 @@ pub struct TestResult {
 }
 
 impl TestResult {
+    /// Each red subtest once, without any that only holds a red one.
+    pub fn red_subtests(&self) -> Vec<&Subtest> {
+        let red = || self.subtests.iter().filter(|subtest| subtest.status.is_red());
+        let mut settled: HashSet<&str> = red()
+            .flat_map(|Subtest { name, .. }| name.match_indices('/').map(|(at, _)| &name[..at]))
+            .collect();
+        red().filter(|subtest| settled.insert(&subtest.name)).collect()
+    }
+
     /// An entry with nothing recorded yet.
     pub fn new(id: &str, name: &str, suite: &str, stage: &str, status: Status) -> Self {
         Self {
@@ -174,9 +176,14 @@ impl TestResult {
             status,
             outcome: None,
             seconds: 0.0,
+            cached: false,
             output: String::new(),
             leaks: Vec::new(),
             notes: Vec::new(),
+            subtests: Vec::new(),
+            more_subtests: 0,
+            part: None,
+            repeats: None,
             triage: None,
             evidence: None,
             reason: None,
@@ -190,6 +197,21 @@ impl TestResult {
             retries: Vec::new(),
             rerun: None,
         }
+    }
+}
+
+/// The count of a test's runs under `--repeat`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Repeats {
+    /// How often it ran, which is less than was asked if the run was cut short.
+    pub runs: u32,
+    /// How many of those were red.
+    pub failures: u32,
+}
+
+impl std::fmt::Display for Repeats {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} of {} runs failed", self.failures, self.runs)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Warnings that a finished run can give about the config: entries that do nothing, and a setting
 //! that would save time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use gate_config::{Config, TestIds};
+use gate_config::{Config, OverrideIndex, Source, TestIds};
 use gate_report::{NoteKind, TestResult};
 
 use crate::discover::TestBatch;
@@ -17,20 +17,30 @@ const WORTH_SAYING: f64 = 1.0;
 
 /// A warning for each `known` entry that excused nothing. `tests` must be a whole run.
 pub fn stale_entries(config: &Config, tests: &[TestResult], listed: &TestIds) -> Vec<String> {
+    let index = OverrideIndex::new(&config.overrides);
+    let mut used = HashSet::new();
+    let mut not_all_ran = HashSet::new();
+    for test in tests {
+        let overrides = index.excusing(&test.id, listed);
+        let notes = test.notes.iter().filter(|note| note.kind == NoteKind::Known);
+        for (kind, target) in notes.filter_map(|note| note.target.split_once(':')) {
+            used.extend(index.covering(&overrides, kind, target));
+        }
+        if test.outcome.is_none() {
+            not_all_ran.extend(overrides);
+        }
+    }
+    let Source { name, text } = &config.source;
+    // Counting lines anew for each of thousands of entries would take quadratic time.
+    let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
     let mut warnings = Vec::new();
-    for entry in &config.overrides {
-        let matched: Vec<_> =
-            tests.iter().filter(|test| entry.tests.excuses(&test.id, listed)).collect();
-        let notes =
-            matched.iter().flat_map(|test| &test.notes).filter(|note| note.kind == NoteKind::Known);
-        let excused: Vec<_> = notes.filter_map(|note| note.target.split_once(':')).collect();
-        let all_ran = matched.iter().all(|test| test.outcome.is_some());
-        for known in entry.known.iter().filter(|known| all_ran && !known.is_poison()) {
-            if !excused.iter().any(|(kind, target)| known.excuses(kind, target)) {
-                let line = config.source.line(entry.span().start);
+    for (place, entry) in config.overrides.iter().enumerate() {
+        let line = line_ends.partition_point(|end| *end < entry.span().start) + 1;
+        for (number, known) in entry.known.iter().enumerate() {
+            let is_used = used.contains(&(place, number));
+            if !is_used && !not_all_ran.contains(&place) && !known.is_poison() {
                 warnings.push(format!(
-                    "{}:{line}: the known leak \"{known}\" is stale, as no test made it; remove it",
-                    config.source.name
+                    "{name}:{line}: the known leak \"{known}\" is stale, as no test made it; remove it"
                 ));
             }
         }
@@ -52,7 +62,7 @@ pub fn slow_start(
             .attempts
             .iter()
             .map(|attempts| &attempts[0].result)
-            .filter(|entry| entry.outcome.is_some());
+            .filter(|entry| entry.outcome.is_some() && !entry.cached);
         packages.entry((batch.suite, batch.target())).or_default().extend(ran);
     }
     let costs = packages.values().filter(|tests| tests.len() >= FEWEST_TESTS).filter_map(|tests| {
@@ -69,6 +79,7 @@ pub fn slow_start(
     let total: f64 = done
         .iter()
         .flat_map(|done| &done.attempts)
+        .filter(|attempts| !attempts[0].result.cached)
         .map(|attempts| attempts[0].result.seconds)
         .sum();
     let (_, quickest, package) = costs.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;

@@ -1,7 +1,10 @@
 //! Runs the tests of one sandbox once, and makes an attempt of each.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
-use gate_exec::RunSettings;
+use gate_exec::{Execution, RunSettings};
+use gate_report::{Note, NoteKind, Status};
 use gate_sandbox::{Interference, TreeMode};
 use gate_suite::{BatchResult, Context};
 
@@ -10,12 +13,16 @@ use crate::hints::{PORT_TAKEN, says};
 use crate::judge::Judge;
 use crate::prepare::Tests;
 use crate::verdict::{Attempt, Reason};
+use crate::write_back::Changes;
 
 /// The errors that a sandbox can cause, as Go, C, Python, Node and Rust word each in lower case.
 const ERRORS: [(Interference, [&str; 3]); 2] = [
     (Interference::CrossMount, ["cross-device link", "exdev", "crossesdevices"]),
     (Interference::PortTaken, PORT_TAKEN),
 ];
+
+const CALLS_NOT_CHECKED: &str =
+    "ran in part, so nothing checked the fewest calls that its fakes need, or their order";
 
 /// Returns an attempt for each of the batch's tests, in order.
 pub fn attempt(
@@ -25,11 +32,30 @@ pub fn attempt(
     reason: Reason,
     tree: TreeMode,
 ) -> Result<Vec<Attempt>> {
+    attempt_and(tests, context, batch, reason, tree, &mut |_| {})
+}
+
+/// The same, and shows `look` what the suite gave before that is judged.
+pub fn attempt_and(
+    tests: &Tests,
+    context: &mut Context,
+    batch: &TestBatch,
+    reason: Reason,
+    tree: TreeMode,
+    look: &mut dyn FnMut(&mut BatchResult),
+) -> Result<Vec<Attempt>> {
     let cases: Vec<_> = batch.cases.iter().collect();
     let named = &tests.suites[batch.suite];
     let settings = tests.rules.settings(&batch.ids(), &cases[0].folder);
-    let settings = RunSettings { tree, watch_moves: reason == Reason::Watch, ..settings };
-    let BatchResult { execution, reported } = named.suite.run(&cases, context, &settings)?;
+    let echo = named.echo.filter(|_| reason == Reason::First);
+    let mut settings = RunSettings { tree, watch_moves: reason == Reason::Watch, echo, ..settings };
+    let checks_less = cases.iter().any(|case| case.part.is_some()) && settings.rules.need_calls();
+    if checks_less {
+        settings.rules = settings.rules.for_a_part();
+    }
+    let mut result = named.suite.run(&cases, context, &settings)?;
+    look(&mut result);
+    let BatchResult { execution, reported } = result;
     let sharers = cases.len();
     ensure!(
         reported.len() == sharers,
@@ -41,7 +67,6 @@ pub fn attempt(
     for (case, mut reported) in cases.into_iter().zip(reported) {
         let own = reported.execution.take();
         let execution = own.as_ref().unwrap_or(&execution);
-        // A broken ban is the test's own doing, whatever else went wrong.
         let findings = &execution.findings;
         let is_excusable =
             reported.has_failed() && findings.broken.len() == findings.short_of_calls;
@@ -55,15 +80,32 @@ pub fn attempt(
             neighbour_failed,
             sharers,
         };
-        attempts.push(Attempt {
-            reason,
-            named: error,
-            subtests: std::mem::take(&mut reported.subtests),
-            is_seen: error.is_some() && error == execution.exit.traces.interference,
-            result: judge.entry(named.entry(case), reported, &|| named.suite.command(&[case]).cwd),
-        });
+        let mut result =
+            judge.entry(named.entry(case), reported, &|| named.suite.command(&[case]).cwd);
+        let note = || Note { kind: NoteKind::Sandbox, target: CALLS_NOT_CHECKED.into() };
+        result.notes.extend(checks_less.then(note));
+        let is_seen = error.is_some() && error == execution.exit.traces.interference;
+        let changes = own.as_ref().and_then(|own| changes_of(own, None));
+        let mut attempt = Attempt { reason, named: error, is_excusable, is_seen, changes, result };
+        // A program may take a call that was cut short for a missing file, and name no error.
+        let was_disturbed = execution.exit.traces.reads.as_ref().is_some_and(|it| it.was_disturbed);
+        if was_disturbed && !is_seen && matches!(attempt.result.status, Status::Fail | Status::Leak)
+        {
+            attempt.named = Some(Interference::Tracing);
+            attempt.is_seen = true;
+        }
+        attempts.push(attempt);
+    }
+    let red = attempts.iter().find(|attempt| attempt.result.status.is_red());
+    let shared = changes_of(&execution, red.map(|attempt| attempt.result.id.clone()));
+    for attempt in attempts.iter_mut().filter(|attempt| attempt.changes.is_none()) {
+        attempt.changes = shared.clone();
     }
     Ok(attempts)
+}
+
+fn changes_of(execution: &Execution, red: Option<String>) -> Option<Arc<Changes>> {
+    Some(Arc::new(Changes { tree: execution.exit.traces.changes.clone()?, red }))
 }
 
 fn error_in(output: &str) -> Option<Interference> {

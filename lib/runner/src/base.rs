@@ -36,20 +36,17 @@ pub fn compare(
     context.workspace.notify(Event::Triaging(&format!("failures at {base:.10}")));
     let config = with_old_fakes(config, project, base);
 
-    let statuses = |version, purpose, ids: Vec<String>| -> Result<HashMap<String, Status>> {
-        if ids.is_empty() {
+    let statuses = |version, purpose, entries: &[&TestResult]| -> Result<HashMap<String, Status>> {
+        if entries.is_empty() {
             return Ok(HashMap::new());
         }
         let options = Options {
-            only: Some(ids),
-            filters: Vec::new(),
             stage: Some(first.stage.clone()),
             retries: Some(0),
+            write_back: false,
             jobs: 1,
-            shard: None,
-            base: None,
             any_versions: true,
-            ..(*options).clone()
+            ..options.for_entries(entries)
         };
         let operator = Operator { host, cancel, observer: &|_| {} };
         let other = Workspace::open(operator, project.clone(), config.clone(), version, purpose);
@@ -60,17 +57,17 @@ pub fn compare(
         };
         Ok(entries.into_iter().map(|entry| (entry.id, entry.status)).collect())
     };
-    let mut ids: Vec<_> = open.iter().map(|entry| entry.id.clone()).collect();
-    let then = statuses(Version::Commit(base), "base", ids.clone())?;
+    let mut entries: Vec<_> = open.iter().map(|entry| &**entry).collect();
+    let then = statuses(Version::Commit(base), "base", &entries)?;
 
     let is_test_file = |file: &Path| suites.iter().any(|named| named.suite.is_test_file(file));
     let has_own_file =
         |id: &str| defined_in.get(id).is_some_and(|file| is_test_file(Path::new(file)));
     let is_old = |file: &Path| is_test_file(file) || rules.is_part_of_a_fake(file);
-    ids.retain(|id| then.get(id) == Some(&Pass));
+    entries.retain(|entry| then.get(&entry.id) == Some(&Pass));
     let current = options.commit.as_deref().map_or(Version::Working, Version::Commit);
     let mixed = Version::Mixed { base: &current, commit: base, old: &is_old };
-    let old_test = statuses(mixed, "mixed", ids)?;
+    let old_test = statuses(mixed, "mixed", &entries)?;
 
     for entry in open {
         let passes_there = |rest: &str| format!("it passes there, {rest} on the new code");

@@ -8,7 +8,7 @@ use gate_config::{Located, Scope};
 use gate_exec::{ExecutorFactory, SandboxInputs, find_compiler};
 use gate_report::{Status, TestResult};
 use gate_sandbox::{Access, Mount};
-use gate_suite::{Language, Listing, OUT, Request, Suite, TestCase, unavailable};
+use gate_suite::{Language, Listing, OUT, Printed, Request, Suite, TestCase, unavailable};
 use gate_workspace::{Workspace, ends_the_run};
 use tracing::debug;
 
@@ -33,6 +33,8 @@ pub struct NamedSuite {
     /// Its tests, or why this machine can't list them. None until it is listed, and once its stage
     /// has taken them.
     pub listing: Option<Result<Listing, String>>,
+    /// Set for `--no-capture`.
+    pub echo: Option<Printed>,
 }
 
 /// The tests that share one sandbox.
@@ -59,6 +61,11 @@ impl Runner<'_> {
         let mut inputs = SandboxInputs { seed, ..SandboxInputs::default() };
         let out = workspace.work_dir.out()?;
         inputs.mounts.push(Mount { host: out, at: OUT.into(), access: Access::Output });
+        let image = workspace.host.image.as_ref();
+        inputs.versions.extend(image.map(|image| ("image".into(), image.description.clone())));
+        if options.write_back {
+            crate::write_back::add_inputs(workspace, &mut inputs);
+        }
         find_compiler(workspace, &mut inputs)?;
 
         // A language's toolchain is there for every test of a project that uses it, whatever the
@@ -87,7 +94,8 @@ impl Runner<'_> {
                 continue;
             }
             debug!("{} makes {} suites", config.name(), made.len());
-            suites.extend(made.into_iter().map(|suite| NamedSuite {
+            suites.extend(made.into_iter().map(|mut suite| NamedSuite {
+                echo: options.no_capture.then(|| suite.uncapture()),
                 name: config.name().into(),
                 stage: config.stage().into(),
                 scope: config.sandbox.unwrap_or_default(),
@@ -118,7 +126,7 @@ impl NamedSuite {
     /// The entry of one of its tests, not yet run.
     pub fn entry(&self, case: &TestCase) -> TestResult {
         let entry = TestResult::new(&case.id, &case.name, &self.name, &self.stage, Status::NotRun);
-        TestResult { location: case.location.clone(), ..entry }
+        TestResult { location: case.location.clone(), part: case.part.clone(), ..entry }
     }
 }
 

@@ -3,21 +3,24 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use gate_config::Stage;
+use gate_config::{Level, Stage};
 use gate_report::{Note, NoteKind, Status};
 use gate_sandbox::TreeMode;
 use gate_suite::{Context, TestCase};
 use gate_workspace::{Event, Interrupted};
 
+use crate::advice;
 use crate::attempt::attempt;
 use crate::builds::{Results, Targets};
 use crate::discover::TestBatch;
 use crate::prepare::Tests;
 use crate::rerun::Policy;
+use crate::reuse::{self, Reuse};
 use crate::schedule::{INTERRUPTED, StageContext, trouble};
+use crate::selection::CacheUse;
 use crate::sharing::{Divided, divide};
 use crate::verdict::Reason;
-use crate::{advice, verdict};
+use crate::write_back::WriteBack;
 
 /// What running the stages learns besides their results.
 #[derive(Default)]
@@ -26,6 +29,8 @@ pub struct Learned {
     pub warnings: Vec<String>,
     /// The file that defines each red test.
     pub defined_in: HashMap<String, String>,
+    /// What passing tests changed in the tree.
+    pub write_back: WriteBack,
 }
 
 /// Opens the suites that need it, runs the batches, runs failures again alone, and closes. Also
@@ -61,17 +66,25 @@ pub fn execute(
     let count = batches.iter().map(|batch| batch.cases.len()).sum();
     workspace.notify(Event::Running { stage: &stage.name, live: stage.live, tests: count });
     let level = context.sandbox.level;
-    let policy = Policy { is_live: stage.live, level, retries: tests.options.retries };
-    let shared = StageContext {
+    let can_redirect = level == Level::Confined && gate_trace::EXISTS && context.is_direct();
+    let policy =
+        Policy { is_live: stage.live, level, can_redirect, retries: tests.options.retries };
+    let mut shared = StageContext {
         tests,
         context,
         policy,
+        // A live stage has other sandboxes, and so no cache.
+        reuse: context.results.map(Reuse::new),
         deferred,
         built: Default::default(),
         output_held: 0.into(),
+        subtests_held: 0.into(),
+        is_stopped: false.into(),
+        stopwatch: Default::default(),
     };
+    shared.stop_if(of_steps.entries.iter().any(|entry| entry.status.is_red()));
     let done = shared.run_all(&batches);
-    let mut results = match shared.built.into_inner() {
+    let mut results = match shared.built.take() {
         Some(Err(error)) if !error.is::<Interrupted>() => return Err(error),
         built => built.and_then(Result::ok).unwrap_or_default().results,
     };
@@ -84,21 +97,10 @@ pub fn execute(
     learned.warnings.extend(advice::slow_start(&batches, &done, &could_share));
 
     results.entries.reserve(count + of_steps.entries.len() + closings.len());
-    for (batch, mut done) in batches.iter().zip(done) {
-        results.errors.extend(done.error);
-        let needs_more = done.attempts.iter().any(|attempts| policy.next(attempts).is_some());
-        if needs_more && !workspace.cancel.is_set() {
-            let again = policy.run_again(
-                tests,
-                &mut context.with_new_worker(),
-                batch,
-                &mut done.attempts,
-                true,
-            );
-            results.errors.extend(again.err().and_then(trouble));
-        }
-        for (case, attempts) in batch.cases.iter().zip(done.attempts) {
-            let mut entry = verdict::of_test(attempts, level.as_str());
+    for (batch, done) in batches.iter().zip(done) {
+        let (entries, errors) = shared.finish(batch, done, &mut learned.write_back);
+        results.errors.extend(errors);
+        for (case, mut entry) in batch.cases.iter().zip(entries) {
             // It may have needed a test that ran elsewhere.
             if let Some(reason) = reasons.get(&case.id).filter(|_| entry.status != Status::Pass) {
                 entry.notes.push(Note { kind: NoteKind::Sandbox, target: (*reason).into() });
@@ -109,6 +111,14 @@ pub fn execute(
             results.entries.push(entry);
         }
     }
+    let stored = match shared.reuse {
+        Some(reuse) => reuse.finish(),
+        None if tests.options.cache == CacheUse::Bypass && !stage.live => {
+            reuse::withdraw(tests, context, &batches, &results.entries)
+        }
+        None => Ok(()),
+    };
+    learned.warnings.extend(stored.err().map(|why| format!("the result cache failed: {why:#}")));
     for (suite, closing) in closings {
         take_step(tests, context, suite, closing, &mut of_steps);
     }

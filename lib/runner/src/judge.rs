@@ -4,7 +4,7 @@ mod pins;
 
 use std::path::{Path, PathBuf};
 
-use gate_config::{Denied, Known};
+use gate_config::Denied;
 use gate_exec::{Execution, RunSettings};
 use gate_report::{Leak, LeakKind, Note, NoteKind, Outcome, Status, TestResult};
 use gate_sandbox::{End, Traces, paths};
@@ -39,7 +39,7 @@ impl Judge<'_> {
     ) -> TestResult {
         let Execution { exit, findings } = self.execution;
         let workspace = self.context.workspace;
-        let known = self.rules.known(&blank.id);
+        let known = |leak: &Leak| self.rules.excuses(&blank.id, leak.kind.as_str(), &leak.target);
         let (leaks, mut notes) =
             sort_out(&findings.leaks, &exit.traces, &workspace.config.deny, &known);
         notes.extend(findings.note.clone());
@@ -79,6 +79,9 @@ impl Judge<'_> {
             };
         }
         entry.output = reported.output;
+        entry.subtests = reported.subtests.kept;
+        entry.subtests.shrink_to_fit();
+        entry.more_subtests = reported.subtests.more;
         // Before the reason is cut, which could leave the start of a secret.
         workspace.secrets.hide_in_test(&mut entry);
         if let Some(reason) = &mut entry.reason {
@@ -183,7 +186,7 @@ fn sort_out(
     seen: &[Leak],
     traces: &Traces,
     deny: &[Denied],
-    known: &[&Known],
+    is_known: &dyn Fn(&Leak) -> bool,
 ) -> (Vec<Leak>, Vec<Note>) {
     let mut leaks = seen.to_vec();
     let mut notes = Vec::new();
@@ -202,9 +205,7 @@ fn sort_out(
             ),
         }
     }
-    let excused = leaks.extract_if(.., |leak| {
-        known.iter().any(|known| known.excuses(leak.kind.as_str(), &leak.target))
-    });
+    let excused = leaks.extract_if(.., |leak| is_known(leak));
     notes.extend(excused.map(|leak| Note {
         kind: NoteKind::Known,
         target: format!("{}:{}", leak.kind, leak.target),
@@ -272,7 +273,7 @@ mod tests {
         };
         let seen = [Leak::new(LeakKind::Exec, "aws s3 ls"), Leak::new(LeakKind::Exec, "gh auth")];
         let (leaks, notes) =
-            sort_out(&seen, &traces, &[Denied::Write], &[&"exec:gh".parse().unwrap()]);
+            sort_out(&seen, &traces, &[Denied::Write], &|leak| leak.target == "gh auth");
         assert_eq!(leaks, [seen[0].clone(), Leak::new(LeakKind::Write, "a")]);
         let notes: Vec<_> = notes.iter().map(|note| (note.kind, note.target.as_str())).collect();
         assert_eq!(notes, [(NoteKind::Process, "sleep 9"), (NoteKind::Known, "exec:gh auth")]);

@@ -10,7 +10,7 @@ use gate_report::{Report, Status, TestResult, Triage, Verdict};
 use gate_workspace::cache::{Cache, Key};
 use serde::{Deserialize, Serialize};
 
-use crate::selection::{Options, Selection, with_packages};
+use crate::selection::{Options, with_packages};
 
 const RUNS_KEPT: usize = 5;
 const NAMES_KEPT: usize = 50;
@@ -70,13 +70,15 @@ impl Past {
         past.runs.insert(0, run);
         past.runs.truncate(RUNS_KEPT);
         let mut red: BTreeSet<_> = past.red.drain(..).collect();
-        // A pass at another commit says nothing of the working tree.
-        if options.commit.is_none() {
-            forget_settled(&mut red, report, &Selection::new(options));
+        // A pass at another commit says nothing of the working tree, nor one with `-short` of the
+        // test without it.
+        if options.commit.is_none() && options.args.is_empty() {
+            forget_settled(&mut red, report, options);
         }
         red.extend(ids(|test| test.status.is_red()));
         past.red = red.into_iter().collect();
-        for test in report.tests.iter().filter(|test| test.outcome.is_some()) {
+        for test in report.tests.iter().filter(|test| test.outcome.is_some() && test.part.is_none())
+        {
             past.slow.remove(&test.id);
             if test.seconds >= SLOW_SECONDS && past.slow.len() < TIMES_KEPT {
                 past.slow.insert(test.id.clone(), test.seconds);
@@ -86,19 +88,25 @@ impl Past {
     }
 }
 
-/// Takes out the tests that this run judged, and those that it shows to be gone. The rest are still
+/// Takes out the tests that this run judged whole, and those that it shows to be gone. The rest are still
 /// red.
-fn forget_settled(red: &mut BTreeSet<String>, report: &Report, selection: &Selection) {
+fn forget_settled(red: &mut BTreeSet<String>, report: &Report, options: &Options) {
     if red.is_empty() {
         return;
     }
     let (judged, not_run): (Vec<_>, Vec<_>) =
-        report.tests.iter().partition(|test| test.status != Status::NotRun);
+        report.tests.iter().partition(|test| test.status != Status::NotRun && test.part.is_none());
     let is_complete = report.error.is_none()
         && report.verdict != Verdict::Interrupted
         && judged.iter().all(|test| test.status != Status::Error);
     let judged: HashSet<_> = judged.iter().map(|test| test.id.as_str()).collect();
     let not_run: HashSet<_> = not_run.iter().flat_map(|test| with_packages(&test.id)).collect();
-    let is_gone = |id: &str| is_complete && selection.covers(id) && !not_run.contains(id);
+    let only: Option<HashSet<_>> =
+        options.only.as_ref().map(|ids| ids.iter().map(String::as_str).collect());
+    let was_wanted = |id: &str| {
+        options.is_unfiltered()
+            && only.iter().all(|ids| with_packages(id).any(|name| ids.contains(name)))
+    };
+    let is_gone = |id: &str| is_complete && was_wanted(id) && !not_run.contains(id);
     red.retain(|id| !judged.contains(id.as_str()) && !is_gone(id));
 }

@@ -11,9 +11,12 @@ use tracing::debug;
 use crate::attempt::attempt;
 use crate::discover::TestBatch;
 use crate::prepare::Tests;
-use crate::verdict::{Attempt, Reason, deciding, interference};
+use crate::traced::Traced;
+use crate::verdict::{Attempt, Reason, deciding, interference, redirects_left};
 
 const ON_A_COPY: Reason = Reason::Avoid(Interference::CrossMount);
+/// Only a first attempt is traced.
+const UNTRACED: Reason = Reason::Avoid(Interference::Tracing);
 
 /// When a stage's tests may run again.
 #[derive(Clone, Copy)]
@@ -22,6 +25,8 @@ pub struct Policy {
     pub is_live: bool,
     /// At `full`, EXDEV is seen only in a watched attempt.
     pub level: Level,
+    /// Whether the tracer can give a test the paths of `full`.
+    pub can_redirect: bool,
     /// `--retries`.
     pub retries: Option<u32>,
 }
@@ -45,6 +50,10 @@ impl Policy {
         {
             return Some(reason);
         }
+        if self.can_redirect && !self.is_live && redirects_left(attempts).is_some() {
+            let is_next = attempts.last().is_some_and(|last| last.reason != Reason::Redirect);
+            return Some(if is_next { Reason::Redirect } else { Reason::Control });
+        }
         // A leak speaks for itself, and a hang costs its whole timeout again.
         let most =
             self.retries.unwrap_or(u32::from(result.status == Status::Fail && !self.is_live));
@@ -62,7 +71,8 @@ impl Policy {
         attempts: &mut [Vec<Attempt>],
         is_alone: bool,
     ) -> Result<()> {
-        let can_be_made = |reason: &Reason| is_alone || [Reason::Watch, ON_A_COPY].contains(reason);
+        let beside_others = [Reason::Watch, ON_A_COPY, UNTRACED, Reason::Redirect, Reason::Control];
+        let can_be_made = |reason: &Reason| is_alone || beside_others.contains(reason);
         for (index, case) in batch.cases.iter().enumerate() {
             while let Some(reason) = self.next(&attempts[index]).filter(can_be_made) {
                 debug!("{} runs again: {reason:?}", case.id);
@@ -83,7 +93,11 @@ impl Policy {
                 } else {
                     TreeMode::Layered
                 };
-                let made = attempt(tests, context, &TestBatch { cases, ..*batch }, reason, tree)?;
+                let again = TestBatch { cases, ..*batch };
+                let made = match reason.is_traced() {
+                    true => traced(tests, context, &again, reason, tree)?,
+                    false => attempt(tests, context, &again, reason, tree)?,
+                };
                 for (member, attempt) in members.into_iter().zip(made) {
                     attempts[member].push(attempt);
                 }
@@ -91,6 +105,25 @@ impl Policy {
         }
         Ok(())
     }
+}
+
+/// The control is traced too, since that alone changes a run: pytest's tests are not forked, say.
+fn traced(
+    tests: &Tests,
+    context: &Context,
+    batch: &TestBatch,
+    reason: Reason,
+    tree: TreeMode,
+) -> Result<Vec<Attempt>> {
+    let traced = match reason {
+        Reason::Redirect => Traced::redirecting(context.sandbox),
+        _ => Traced::watching(),
+    };
+    let mut made = attempt(tests, &mut context.with_executors(&traced), batch, reason, tree)?;
+    let paths = traced.into_seen().redirected;
+    debug!("{:?} used these of the paths that were redirected: {paths:?}", batch.ids());
+    made.iter_mut().for_each(|attempt| attempt.is_seen = !paths.is_empty());
+    Ok(made)
 }
 
 #[cfg(test)]
@@ -127,12 +160,32 @@ mod tests {
         ];
         for (words, is_live, retries, expected) in table {
             assert_eq!(
-                Policy { is_live, level: Level::Full, retries }.next(&attempts(words)),
+                Policy { is_live, level: Level::Full, can_redirect: false, retries }
+                    .next(&attempts(words)),
                 expected,
                 "{words}, {is_live}, {retries:?}"
             );
         }
-        let sees_by_itself = Policy { is_live: false, level: Level::Confined, retries: Some(0) };
-        assert_eq!(sees_by_itself.next(&attempts("1:fail?x")), None);
+    }
+
+    #[test]
+    fn at_confined_a_failure_takes_turns_with_redirected_paths_while_that_tells_them_apart() {
+        let policy =
+            Policy { is_live: false, level: Level::Confined, can_redirect: true, retries: Some(0) };
+        let table = [
+            ("1:fail?x", Some(Reason::Redirect)),
+            ("1:fail/x", Some(ON_A_COPY)),
+            ("1:leak", None),
+            ("1:fail r:fail/", None),
+            ("1:fail r:pass", None),
+            ("1:fail r:pass/", Some(Reason::Control)),
+            ("1:fail r:pass/ c:pass", None),
+            ("1:fail r:pass/ c:fail", Some(Reason::Redirect)),
+            ("1:fail r:pass/ c:fail r:pass/ c:fail r:pass/", None),
+        ];
+        for (words, expected) in table {
+            assert_eq!(policy.next(&attempts(words)), expected, "{words}");
+        }
+        assert_eq!(Policy { is_live: true, ..policy }.next(&attempts("1:fail")), None);
     }
 }

@@ -1,10 +1,23 @@
-//! What the command line asks of a run: which tests it is about, and which filters select none.
+//! What the command line asks of a run.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
-use gate_config::{Glob, Level, did_you_mean};
+use gate_config::{Glob, Level};
+use gate_report::TestResult;
 use gate_suite::BuildFlags;
+
+/// How a run uses the result cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CacheUse {
+    /// Not at all.
+    #[default]
+    Off,
+    /// Every test runs, untraced. One that is red withdraws its stored result.
+    Bypass,
+    /// A test runs only if it has no result that still holds.
+    On,
+}
 
 /// What the command line asks of a run.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +26,20 @@ pub struct Options {
     pub filters: Vec<Glob>,
     /// The filters are whole ids, or those of packages.
     pub exact: bool,
+    /// Each leaves out what it would select as a filter.
+    pub skips: Vec<Glob>,
+    /// For the test binary, or for pytest.
+    pub args: Vec<String>,
+    /// How often each test runs, if its failures are to be counted.
+    pub repeat: Option<u32>,
+    /// No test starts once one is red.
+    pub fail_fast: bool,
+    /// What tests print is shown as they run.
+    pub no_capture: bool,
+    /// What it does with the result cache.
+    pub cache: CacheUse,
+    /// What passing tests changed in the tree is copied to the checkout.
+    pub write_back: bool,
     /// A filter may select nothing, as in one part of a selection that was checked as a whole.
     pub allow_unmatched: bool,
     /// Only these ids, and the tests of any that is a package's. Each may be gone.
@@ -47,84 +74,61 @@ pub struct Options {
     pub rerun: Vec<String>,
 }
 
-/// The filters and ids of a run's options.
-pub struct Selection<'a> {
-    options: &'a Options,
-    /// With `--exact`, the filters.
-    exact: Option<HashSet<&'a str>>,
-    only: Option<HashSet<&'a str>>,
-}
-
-impl<'a> Selection<'a> {
-    /// Indexes the ids in `options`, since there can be thousands.
-    pub fn new(options: &'a Options) -> Self {
-        let is_exact = options.exact && !options.filters.is_empty();
-        Self {
-            options,
-            exact: is_exact.then(|| options.filters.iter().map(Glob::as_str).collect()),
-            only: options.only.as_ref().map(|ids| ids.iter().map(String::as_str).collect()),
-        }
-    }
-
-    /// The only ids that can be wanted, where they are known without a listing.
-    pub fn ids(&self) -> Option<Vec<String>> {
-        let mut ids: Vec<_> =
-            self.exact.as_ref().or(self.only.as_ref())?.iter().map(|id| id.to_string()).collect();
-        ids.sort();
-        Some(ids)
-    }
-
-    /// Whether the run is of every test in the project.
+impl Options {
+    /// Whether the run is of every test in the project, as it is written.
     pub fn is_everything(&self) -> bool {
         self.is_unfiltered() && self.only.is_none()
     }
 
-    /// Whether the run would have had every test of this id or package, if there were any.
-    pub fn covers(&self, id: &str) -> bool {
-        self.is_unfiltered() && self.wants(id)
+    /// Whether the run has every test of the project, or else of the ids in `only`.
+    pub fn is_unfiltered(&self) -> bool {
+        self.filters.is_empty()
+            && self.skips.is_empty()
+            && self.args.is_empty()
+            && self.shard.is_none()
+            && self.stage.is_none()
     }
 
-    fn is_unfiltered(&self) -> bool {
-        self.options.filters.is_empty()
-            && self.options.shard.is_none()
-            && self.options.stage.is_none()
-    }
-
-    /// Whether a test is selected, before any sharding.
-    pub fn wants(&self, id: &str) -> bool {
-        let is_among = |ids: &HashSet<&str>| with_packages(id).any(|name| ids.contains(name));
-        let filters = &self.options.filters;
-        let passes = match &self.exact {
-            Some(ids) => is_among(ids),
-            None => filters.is_empty() || filters.iter().any(|filter| filter.selects(id)),
-        };
-        passes && self.only.as_ref().is_none_or(is_among)
-    }
-
-    /// What to say if some filter selects none of these tests.
-    pub fn unmatched(&self, ids: &[&str]) -> Option<String> {
-        if self.options.allow_unmatched || self.options.filters.is_empty() {
-            return None;
+    /// The same options for one more run of just these tests, each with the subtests that it had.
+    /// Any may be gone.
+    pub fn for_entries(&self, entries: &[&TestResult]) -> Self {
+        let (filters, skips): (Vec<_>, Vec<_>) = entries.iter().map(|it| exact_filters(it)).unzip();
+        let globs =
+            |texts: Vec<Vec<String>>| texts.concat().iter().map(|it| Glob::new(it)).collect();
+        Self {
+            filters: globs(filters),
+            skips: globs(skips),
+            exact: true,
+            allow_unmatched: true,
+            only: None,
+            repeat: None,
+            fail_fast: false,
+            no_capture: false,
+            cache: CacheUse::Off,
+            shard: None,
+            base: None,
+            ..self.clone()
         }
-        let wanted: Vec<&str> = ids.iter().copied().filter(|id| self.wants(id)).collect();
-        let named: HashSet<&str> = wanted.iter().flat_map(|id| with_packages(id)).collect();
-        let selects = |filter: &&Glob| match self.exact {
-            Some(_) => named.contains(filter.as_str()),
-            None => wanted.iter().any(|id| filter.selects(id)),
-        };
-        let unmatched: Vec<_> =
-            self.options.filters.iter().filter(|filter| !selects(filter)).collect();
-        let first = unmatched.first()?.as_str();
-        let names = ids
-            .iter()
-            .map(|id| if first.contains("::") { id } else { id.rsplit("::").next().unwrap_or(id) });
-        let meant = did_you_mean(first, names).filter(|meant| *meant != first);
-        let fix = meant.map_or("`gate list` shows the tests there are".into(), |meant| {
-            format!("did you mean {meant}?")
-        });
-        let quoted: Vec<_> = unmatched.iter().map(|filter| format!("`{filter}`")).collect();
-        Some(format!("no test matched {}, so none was run; {fix}", quoted.join(" or ")))
     }
+
+    /// What follows `rerun` in the command that runs this test alone, as it was run here.
+    pub fn words_for(&self, entry: &TestResult) -> Vec<String> {
+        let (filters, skips) = exact_filters(entry);
+        let mut words = vec!["--exact".into()];
+        words.extend(filters);
+        words.extend(skips.into_iter().flat_map(|skip| ["--skip".into(), skip]));
+        words.extend((!self.args.is_empty()).then(|| "--".into()));
+        words.extend(self.args.iter().cloned());
+        words
+    }
+}
+
+/// The filters, and those for `--skip`, that select with `--exact` what ran of this test.
+fn exact_filters(entry: &TestResult) -> (Vec<String>, Vec<String>) {
+    let part = entry.part.as_deref().cloned().unwrap_or_default();
+    let below = |names: Vec<String>| names.iter().map(|it| format!("{}/{it}", entry.id)).collect();
+    let filters = if part.only.is_empty() { vec![entry.id.clone()] } else { below(part.only) };
+    (filters, below(part.skip))
 }
 
 /// An id, and each start of it that ends before a `::`.
@@ -136,78 +140,21 @@ pub fn with_packages(id: &str) -> impl Iterator<Item = &str> {
 mod tests {
     use super::*;
 
-    const IDS: [&str; 3] = ["m::TestList", "m::TestListAll", "n::TestGet"];
-
-    fn options(filters: &[&str], exact: bool, only: Option<&[&str]>) -> Options {
-        let only = only.map(|ids| ids.iter().map(|id| id.to_string()).collect());
-        Options {
-            filters: filters.iter().map(|filter| Glob::new(filter)).collect(),
-            exact,
-            only,
-            ..Options::default()
-        }
-    }
-
     #[test]
-    fn each_filter_must_select_a_test() {
+    fn whatever_can_leave_a_test_out_makes_a_run_less_than_everything() {
+        let all = Options::default();
         let table = [
-            (options(&[], false, None), &IDS[..], None),
-            (options(&[], true, None), &IDS[..], None),
-            (options(&["List", "n::*"], false, None), &IDS[..], None),
-            (
-                options(&["Get", "Zzz"], false, None),
-                &IDS[2..],
-                Some("`Zzz`, so none was run; `gate list`"),
-            ),
-            (options(&["TestGte"], false, None), &[], Some("did you mean TestGet?")),
-            (options(&["m::TestList", "n"], true, None), &[IDS[0], IDS[2]], None),
-            (
-                options(&["m::TestList", "n::TestGe"], true, None),
-                &IDS[..1],
-                Some("did you mean n::TestGet?"),
-            ),
-            (options(&[], false, Some(&["m", "gone"])), &IDS[..2], None),
-            (
-                options(&["List", "TestGet"], false, Some(&["m"])),
-                &IDS[..2],
-                Some("`TestGet`, so none was run; `gate"),
-            ),
+            (all.clone(), true, true),
+            (Options { only: Some(vec!["m".into()]), ..all.clone() }, false, true),
+            (Options { filters: vec![Glob::new("m")], ..all.clone() }, false, false),
+            (Options { skips: vec![Glob::new("m")], ..all.clone() }, false, false),
+            (Options { args: vec!["-short".into()], ..all.clone() }, false, false),
+            (Options { shard: Some((1, 2)), ..all.clone() }, false, false),
+            (Options { stage: Some("unit".into()), ..all }, false, false),
         ];
-        for (mut options, wanted, complaint) in table {
-            let selection = Selection::new(&options);
-            assert_eq!(
-                Vec::from_iter(IDS.into_iter().filter(|id| selection.wants(id))),
-                wanted,
-                "{options:?}"
-            );
-            let said = selection.unmatched(&IDS);
-            assert_eq!(said.is_some(), complaint.is_some(), "{options:?}");
-            assert!(said.iter().all(|said| said.contains(complaint.unwrap())), "{said:?}");
-            options.allow_unmatched = true;
-            assert_eq!(Selection::new(&options).unmatched(&IDS), None);
-        }
-    }
-
-    #[test]
-    fn only_a_run_with_no_filter_stage_or_shard_covers_a_test_that_it_lacks() {
-        let all = options(&[], false, None);
-        let table = [
-            (all.clone(), true, true, None),
-            (options(&[], false, Some(&["m"])), false, true, Some("m")),
-            (options(&[], false, Some(&["n"])), false, false, Some("n")),
-            (options(&["m"], false, None), false, false, None),
-            (options(&["m"], true, None), false, false, Some("m")),
-            (Options { shard: Some((1, 2)), ..all.clone() }, false, false, None),
-            (Options { stage: Some("unit".into()), ..all }, false, false, None),
-        ];
-        for (options, is_everything, covers, id) in table {
-            let selection = Selection::new(&options);
-            let found = (selection.is_everything(), selection.covers("m::Gone"), selection.ids());
-            assert_eq!(
-                found,
-                (is_everything, covers, id.map(|id| vec![id.to_owned()])),
-                "{options:?}"
-            );
+        for (options, is_everything, is_unfiltered) in table {
+            let found = (options.is_everything(), options.is_unfiltered());
+            assert_eq!(found, (is_everything, is_unfiltered), "{options:?}");
         }
     }
 }

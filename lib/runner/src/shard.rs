@@ -67,8 +67,9 @@ impl<'a> Splitter<'a> {
 pub fn signature(options: &Options) -> String {
     let times: BTreeMap<_, _> =
         options.times.iter().map(|(id, seconds)| (id, micros(*seconds))).collect();
-    let filters: Vec<_> = options.filters.iter().map(Glob::as_str).collect();
-    digest(&(times, filters, options.exact, &options.only, &options.stage, options.live))
+    let Options { filters, skips, exact, only, stage, live, args, repeat, .. } = options;
+    let filters = [filters, skips].map(|globs| Vec::from_iter(globs.iter().map(Glob::as_str)));
+    digest(&(times, filters, exact, only, stage, live, args, repeat))
 }
 
 fn micros(seconds: f64) -> u64 {

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use gate_exec::Service;
 use gate_fakes::Rules;
 use gate_suite::{Suite, TestCase};
 
@@ -17,7 +18,7 @@ const LONGEST_ARGUMENT: usize = 127 << 10;
 const LONGEST_COMMAND: usize = 900 << 10;
 
 const FOR_FAKES: &str = "its package ran in several processes, so that each test kept its own \
-    fakes, `absent` and `known`";
+    fakes, services, `absent` and `known`";
 const FOR_LENGTH: &str =
     "its package ran in several processes, as the names of its tests did not fit in one command";
 
@@ -35,24 +36,46 @@ type Unit = Vec<usize>;
 /// What the config says of a unit's sandbox.
 struct Conditions {
     rules: Rules,
+    services: Vec<Service>,
     absent: BTreeSet<String>,
-    known: BTreeSet<String>,
+    /// Its number in [`KnownSets`].
+    known: usize,
+}
+
+/// Numbers each set of `known` entries, so that one with thousands is put together only once.
+#[derive(Default)]
+struct KnownSets {
+    by_overrides: HashMap<BTreeSet<usize>, usize>,
+    by_entries: HashMap<BTreeSet<String>, usize>,
+}
+
+impl KnownSets {
+    fn number(&mut self, ids: &[&str], rules: &TestRules) -> usize {
+        let overrides = ids.iter().flat_map(|id| rules.excusing(id)).collect();
+        *self.by_overrides.entry(overrides).or_insert_with_key(|overrides| {
+            let known = overrides.iter().flat_map(|place| &rules.index.all[*place].known);
+            let entries = known.filter(|known| !known.is_poison()).map(ToString::to_string);
+            let next = self.by_entries.len();
+            *self.by_entries.entry(entries.collect()).or_insert(next)
+        })
+    }
 }
 
 impl Conditions {
-    fn of(unit: &Unit, cases: &[TestCase], rules: &TestRules) -> Self {
+    fn of(unit: &Unit, cases: &[TestCase], rules: &TestRules, sets: &mut KnownSets) -> Self {
         let ids: Vec<_> = unit.iter().map(|place| cases[*place].id.as_str()).collect();
         let settings = rules.settings(&ids, &cases[0].folder);
-        let known = ids.iter().flat_map(|id| rules.known(id));
         Self {
             rules: settings.rules,
+            services: settings.services,
             absent: settings.absent.into_iter().collect(),
-            known: known.filter(|known| !known.is_poison()).map(ToString::to_string).collect(),
+            known: sets.number(&ids, rules),
         }
     }
 
     fn can_share_with(&self, other: &Self) -> bool {
-        (&self.absent, &self.known) == (&other.absent, &other.known)
+        (&self.absent, &self.known, &self.services)
+            == (&other.absent, &other.known, &other.services)
             && self.rules.are_same_as(&other.rules)
             && !self.rules.remember_calls_of_some_tests()
     }
@@ -84,7 +107,8 @@ pub fn divide(tests: &Tests, batches: Vec<TestBatch>) -> Divided {
     divided
 }
 
-fn units(cases: &[TestCase]) -> Vec<Unit> {
+/// Each test by itself, or with its group.
+pub fn units(cases: &[TestCase]) -> Vec<Unit> {
     let mut units: Vec<Unit> = Vec::new();
     let mut of_group = HashMap::new();
     for (place, case) in cases.iter().enumerate() {
@@ -98,13 +122,21 @@ fn units(cases: &[TestCase]) -> Vec<Unit> {
     units
 }
 
-fn by_conditions(units: Vec<Unit>, cases: &[TestCase], rules: &TestRules) -> Vec<Vec<Unit>> {
+/// Sorts units into those that one sandbox can serve.
+pub fn by_conditions(units: Vec<Unit>, cases: &[TestCase], rules: &TestRules) -> Vec<Vec<Unit>> {
     let mut parts: Vec<(Conditions, Vec<Unit>)> = Vec::new();
+    let mut sets = KnownSets::default();
+    // The places of the parts, by what overrides say of them.
+    let mut places: HashMap<_, Vec<usize>> = HashMap::new();
     for unit in units {
-        let own = Conditions::of(&unit, cases, rules);
-        match parts.iter_mut().find(|(conditions, _)| conditions.can_share_with(&own)) {
-            Some((_, part)) => part.push(unit),
-            None => parts.push((own, vec![unit])),
+        let own = Conditions::of(&unit, cases, rules, &mut sets);
+        let alike = places.entry((own.absent.clone(), own.known)).or_default();
+        match alike.iter().find(|place| parts[**place].0.can_share_with(&own)) {
+            Some(place) => parts[*place].1.push(unit),
+            None => {
+                alike.push(parts.len());
+                parts.push((own, vec![unit]));
+            }
         }
     }
     parts.into_iter().map(|(_, units)| units).collect()

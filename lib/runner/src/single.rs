@@ -1,16 +1,16 @@
-//! `gate exec` and `gate shell`: one command, in the sandbox that a test gets.
+//! `gate exec`, `gate shell` and `gate debug`: one command, in the sandbox that a test gets.
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use gate_config::DEFAULT_STAGE;
-use gate_exec::{ClippedOutput, Command, Executor, RunSettings, Stdio, WorkerPool};
+use gate_exec::{ClippedOutput, Command, Executor, Stdio, WorkerPool};
 use gate_report::{Outcome, Report, Status, TestResult, Verdict};
 use gate_sandbox::End;
-use gate_suite::{Context, ReportedResult, TestCase};
+use gate_suite::{Context, Debugger, ReportedResult, TestCase};
 use gate_workspace::{Workspace, usage};
 
 use crate::discover::Runner;
@@ -22,11 +22,26 @@ use crate::versions;
 
 /// A command to run by itself. With filters in the options, it gets the folder, variables and
 /// fakes of the one test that they select.
-pub struct Single {
-    /// The program and its arguments.
-    pub argv: Vec<OsString>,
-    /// It has no time limit, and counts of calls are not checked.
-    pub interactive: bool,
+pub enum Single {
+    /// This program and its arguments.
+    Command(Vec<OsString>),
+    /// The same, with no time limit and no check of the counts of calls.
+    Shell(Vec<OsString>),
+    /// The test under its debugger, with neither of those.
+    Debugger {
+        /// Where in the sandbox it waits for a client. With none, it reads standard input.
+        port: Option<u16>,
+        /// The words that come before its own.
+        wrapper: Vec<OsString>,
+    },
+}
+
+/// What is known once the sandbox is ready.
+pub struct Ready<'a> {
+    /// The command line of the selected test, if there is one.
+    pub test: Option<&'a [OsString]>,
+    /// For a debugger: a folder of the checkout, and the path that the debugger knows it by.
+    pub sources: Option<(PathBuf, PathBuf)>,
 }
 
 /// What such a command is connected to.
@@ -50,41 +65,61 @@ pub struct SingleRun {
 }
 
 impl Runner<'_> {
-    /// Runs one command. `open` is called once its sandbox is ready, with the command line of the
-    /// selected test if there is one.
+    /// Runs one command. `open` is called once its sandbox is ready.
     pub fn run_single<'s>(
         self,
         workspace: &Workspace,
         options: &Options,
         single: &Single,
-        open: impl FnOnce(Option<&[OsString]>) -> Result<Streams<'s>>,
+        open: impl FnOnce(Ready) -> Result<Streams<'s>>,
     ) -> Result<SingleRun> {
         let rules = TestRules::new(workspace, options.timeout)?;
-        let (suites, inputs) = self.discover(workspace, options)?;
+        let (suites, mut inputs) = self.discover(workspace, options)?;
+        inputs.serves_a_debugger = matches!(single, Single::Debugger { port: Some(_), .. });
         let pool = WorkerPool::start(workspace, inputs.clone(), None, options.level)?;
         let mut report = versions::checked_report(workspace, &pool, &inputs, options)?;
         let context = &Context::new(workspace, &pool, self.executors);
         let mut tests = Tests { context, options, suites, rules };
-        let mut name = single.argv.join(" ".as_ref()).to_string_lossy().into_owned();
+        let words = match single {
+            Single::Command(argv) | Single::Shell(argv) => argv.clone(),
+            Single::Debugger { .. } => vec!["debug".into()],
+        };
+        let mut name = words.join(" ".as_ref()).to_string_lossy().into_owned();
         workspace.secrets.hide(&mut name);
 
-        let selected = if options.filters.is_empty() && options.only.is_none() {
+        let (own, mut settings, debugger) = if options.filters.is_empty() && options.only.is_none()
+        {
             let mut folders = workspace.host.cwd.strip_prefix(&workspace.project.top)?.ancestors();
             let folder = folders.find(|folder| workspace.snapshot.path.join(folder).is_dir());
             let folder = folder.unwrap_or(Path::new(""));
             let settings = tests.rules.settings(&[&format!("exec::{name}")], folder);
-            Some((Command::new::<OsString>([], folder), settings))
+            (Command::new::<OsString>([], folder), settings, None)
         } else {
-            select(&mut tests)?
+            let Some((suite, case)) = select(&mut tests)? else {
+                return Ok(SingleRun { report, end: None });
+            };
+            let suite = &tests.suites[suite].suite;
+            let settings = tests.rules.settings(&[&case.id], &case.folder);
+            let debugger = match single {
+                Single::Debugger { port, wrapper } => {
+                    let mut debugger =
+                        suite.debugger(&case, *port, &mut context.with_new_worker())?;
+                    debugger.command.argv.splice(0..0, wrapper.clone());
+                    Some(debugger)
+                }
+                _ => None,
+            };
+            (suite.command(&[&case]), settings, debugger)
         };
-        let Some((own, mut settings)) = selected else {
-            return Ok(SingleRun { report, end: None });
-        };
+        let sources = debugger.as_ref().map(|Debugger { sources: (folder, known_as), .. }| {
+            (workspace.project.top.join(folder).components().collect(), known_as.clone())
+        });
         let Streams { stdin, terminal, stdout, stderr } =
-            open((!own.argv.is_empty()).then_some(&own.argv))?;
-        let command = Command { argv: single.argv.clone(), dumps_on_quit: false, ..own };
+            open(Ready { test: (!own.argv.is_empty()).then_some(&own.argv), sources })?;
+        let command = debugger.map_or(Command { argv: words, ..own }, |debugger| debugger.command);
+        let command = Command { dumps_on_quit: false, ..command };
         settings.terminal = terminal;
-        if single.interactive {
+        if !matches!(single, Single::Command(_)) {
             settings.timeout = options.timeout;
             settings.rules = settings.rules.without_assertions();
         }
@@ -112,8 +147,8 @@ impl Runner<'_> {
     }
 }
 
-/// Builds the one test that the filters select, and returns how it would be run.
-fn select(tests: &mut Tests) -> Result<Option<(Command, RunSettings)>> {
+/// Builds the one test that the filters select, and returns it with its suite's place.
+fn select(tests: &mut Tests) -> Result<Option<(usize, TestCase)>> {
     let mut found = Vec::new();
     tests.list(|_| true)?;
     for stage in tests.context.workspace.config.stages() {
@@ -137,10 +172,7 @@ fn select(tests: &mut Tests) -> Result<Option<(Command, RunSettings)>> {
         let among = format!("{} and {}", first.id, second.id);
         return Err(usage(format!("{} tests match, among them {among}; name one", found.len())));
     }
-    Ok(found.first().map(|(suite, case)| {
-        let command = tests.suites[*suite].suite.command(&[case]);
-        (command, tests.rules.settings(&[&case.id], &case.folder))
-    }))
+    Ok(found.pop())
 }
 
 /// Keeps a copy of standard error, for hints.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use gate_config::{Level, Stage, did_you_mean};
+use gate_config::{Glob, Level, Stage, did_you_mean};
 use gate_exec::{SandboxInputs, WorkerPool};
 use gate_report::{Report, Shard, StageResult, StageStatus, Status, Verdict};
 use gate_suite::Context;
@@ -15,11 +15,12 @@ use crate::builds::Results;
 use crate::discover::{NamedSuite, Runner, TestBatch};
 use crate::execute::{Learned, execute};
 use crate::prepare::{Building, Prepared, Tests};
+use crate::reuse;
 use crate::rules::TestRules;
-use crate::schedule::INTERRUPTED;
-use crate::selection::{Options, Selection};
+use crate::schedule::{FAILED_FAST, INTERRUPTED};
+use crate::selection::{CacheUse, Options};
 use crate::trials::{self, Budget};
-use crate::{advice, base, needs, shard, uncovered, verdict, versions};
+use crate::{advice, base, needs, shard, subtests, uncovered, verdict, versions};
 
 /// Of the reasons for no verdict, in the report.
 const MOST_ERRORS: usize = 10;
@@ -63,15 +64,19 @@ impl Runner<'_> {
         })?;
         let pool = WorkerPool::start(workspace, inputs.clone(), None, options.level)?;
         let report = versions::checked_report(workspace, &pool, &inputs, options)?;
-        let context = &Context::new(workspace, &pool, self.executors);
+        let context = Context::new(workspace, &pool, self.executors);
+        let results = (options.cache == CacheUse::On).then(|| reuse::open(&context)).flatten();
+        let context = &context.with_results(results.as_ref());
         let shard =
             options.shard.map(|(index, of)| Shard { index, of, split: shard::signature(options) });
+        let [filters, skips] = [&options.filters, &options.skips]
+            .map(|globs| globs.iter().map(Glob::to_string).collect());
         let mut run = Run {
             tests: Tests { context, options, suites, rules },
             runs_tests,
             trials: budget.map(|budget| (self, budget)),
             inputs,
-            report: Report { shard, ..report },
+            report: Report { shard, filters, skips, args: options.args.clone(), ..report },
             results: Results::default(),
             learned: Learned::default(),
             unmatched: None,
@@ -125,7 +130,9 @@ impl Run<'_> {
             |suite: &NamedSuite| stages.iter().any(|it| it.live && it.name == suite.stage);
         let would_run = |suite: &NamedSuite| is_asked(suite) && (options.live || !is_live(suite));
         // A run names the live tests that it passes over.
-        self.tests.list(|suite| would_run(suite) || (is_asked(suite) && self.runs_tests))?;
+        let warnings =
+            self.tests.list(|suite| would_run(suite) || (is_asked(suite) && self.runs_tests))?;
+        self.learned.warnings.extend(warnings);
         self.unmatched = self.tests.drop_if_unmatched(would_run);
 
         let config = &context.workspace.config;
@@ -139,7 +146,8 @@ impl Run<'_> {
         }
         // Only a whole run can show that a part of the config does nothing.
         let Results { entries, errors } = &self.results;
-        let is_whole = Selection::new(options).is_everything() && errors.is_empty();
+        let is_cut_short = options.fail_fast && entries.iter().any(|test| test.status.is_red());
+        let is_whole = options.is_everything() && errors.is_empty() && !is_cut_short;
         if self.runs_tests && is_whole && entries.iter().all(|test| test.status != Status::Error) {
             let rules = &self.tests.rules;
             self.learned.warnings.extend(rules.warnings());
@@ -211,18 +219,20 @@ impl Run<'_> {
             context.sandbox.level == Level::Full && !stage.live && context.is_direct();
         let building =
             if self.runs_tests && can_overlap { Building::ToStart } else { Building::Everything };
-        let Prepared { batches, deferred, mut results, left_out, elsewhere, .. } =
+        let Prepared { batches, deferred, mut results, left_out, warnings, elsewhere, .. } =
             self.prepare(stage, building)?;
         self.elsewhere |= elsewhere;
         self.report.left_out.extend(left_out);
-        if self.runs_tests {
+        self.learned.warnings.extend(warnings);
+        let has_failed_fast = self.tests.options.fail_fast && !results.entries.is_empty();
+        if self.runs_tests && !has_failed_fast {
             let (ran, batches) =
                 execute(&self.tests, context, stage, batches, deferred, &mut self.learned)?;
             results.append(ran);
             self.try_fixes(stage, &batches, &mut results);
         } else {
-            let listed =
-                batches.iter().flat_map(|batch| batch.not_run(&self.tests.suites, "only listed"));
+            let why = if self.runs_tests { FAILED_FAST } else { "only listed" };
+            let listed = batches.iter().flat_map(|batch| batch.not_run(&self.tests.suites, why));
             results.entries.extend(listed);
         }
 
@@ -232,7 +242,10 @@ impl Run<'_> {
         rerun.extend(stage.live.then_some("--live"));
         let mut is_red = false;
         for entry in results.entries.iter_mut().filter(|entry| entry.status.is_red()) {
-            entry.rerun = shlex::try_join([&rerun[..], &["--exact", &entry.id]].concat()).ok();
+            let mut words = self.tests.options.words_for(entry);
+            words.iter_mut().for_each(|word| context.workspace.secrets.hide(word));
+            let words = rerun.iter().copied().chain(words.iter().map(String::as_str));
+            entry.rerun = shlex::try_join(words).ok();
             is_red = true;
         }
         let ending = match results.errors.first() {
@@ -272,13 +285,23 @@ impl Run<'_> {
             |stage: &str| self.elsewhere || report.tests.iter().any(|test| test.stage == stage);
         (report.verdict, report.live_verdict) =
             verdict::of_run(&report, workspace.cancel.is_set(), &has_tests);
+        let rows = subtests::unmatched(self.tests.choice().rows(), &report.tests);
+        let rows = rows.filter(|_| !self.tests.options.allow_unmatched);
+        if rows.is_some() {
+            let verdicts = [&mut report.verdict].into_iter().chain(&mut report.live_verdict);
+            verdicts.filter(|it| **it == Verdict::Pass).for_each(|it| *it = Verdict::Empty);
+        }
         errors.dedup();
         errors.truncate(MOST_ERRORS);
         errors.extend(self.unmatched.filter(|_| report.verdict == Verdict::Empty));
+        if report.verdict == Verdict::Empty { &mut errors } else { &mut report.warnings }
+            .extend(rows);
         report.error = (!errors.is_empty()).then(|| errors.join("\n"));
         report.warnings.extend(self.learned.warnings);
+        report.write_back = self.learned.write_back.apply(workspace, &mut report.warnings);
         let reasons = report.stages.iter_mut().flat_map(|stage| &mut stage.reason);
-        for text in report.error.iter_mut().chain(&mut report.warnings).chain(reasons) {
+        let texts = report.error.iter_mut().chain(&mut report.warnings).chain(&mut report.args);
+        for text in texts.chain(reasons) {
             workspace.secrets.hide(text);
         }
         report

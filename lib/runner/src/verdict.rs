@@ -4,14 +4,21 @@
 //! Attempts are only ever added. A test is red if any of them is, but for one that the sandbox
 //! itself made fail and that was followed by a run without that cause. A leak counts in every one.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use gate_report::{Note, NoteKind, Report, StageStatus, Status, TestResult, Triage, Verdict};
 use gate_sandbox::Interference;
-use gate_suite::Subtests;
+
+use crate::write_back::Changes;
 
 /// The report keeps this many characters of the end of each further attempt's output.
 const KEPT: usize = 4096;
 /// Of each run's failed subtests, in the evidence.
 const SUBTESTS_NAMED: usize = 3;
+/// How often a test must pass with its paths redirected, and fail in between without, for the paths
+/// to count as the cause. A flaky test does that in one run of 64 at worst.
+const REDIRECTS: usize = 3;
 
 /// One run of one test.
 pub struct Attempt {
@@ -22,9 +29,12 @@ pub struct Attempt {
     /// evidence.
     pub named: Option<Interference>,
     /// The sandbox saw itself cause that error. Programs such as `mv` meet one and carry on, so it
-    /// takes both.
+    /// takes both. In a redirected attempt: a path was redirected.
     pub is_seen: bool,
-    pub subtests: Subtests,
+    /// It failed, and broke no ban, which would be its own doing whatever else went wrong.
+    pub is_excusable: bool,
+    /// With `--write-back`, what its process did to the tree.
+    pub changes: Option<Arc<Changes>>,
 }
 
 /// Why an attempt was made.
@@ -36,15 +46,32 @@ pub enum Reason {
     Watch,
     /// To run it without what the sandbox did to an earlier one.
     Avoid(Interference),
+    /// To run it at `confined` with the paths that `full` has, such as a `/tmp` of its own.
+    Redirect,
+    /// To see that it still fails in a run that differs from that one only in its paths.
+    Control,
     /// To tell a flaky test from one that always fails.
     Triage,
+}
+
+impl Reason {
+    /// Whether it is one of the runs under the tracer that look for a fixed path as the cause.
+    pub fn is_traced(self) -> bool {
+        matches!(self, Self::Redirect | Self::Control)
+    }
 }
 
 impl Attempt {
     /// A first attempt in which the sandbox had no part.
     pub fn first(result: TestResult) -> Self {
-        let subtests = Subtests::default();
-        Self { reason: Reason::First, result, named: None, is_seen: false, subtests }
+        Self {
+            reason: Reason::First,
+            result,
+            named: None,
+            is_seen: false,
+            is_excusable: false,
+            changes: None,
+        }
     }
 }
 
@@ -58,13 +85,27 @@ pub fn interference(attempts: &[Attempt]) -> Option<Interference> {
     own.named.filter(|_| own.is_seen || later.iter().any(shows_it))
 }
 
+/// How many more redirected attempts would show that a test fails for the level's paths alone. None
+/// if these attempts rule that out.
+pub fn redirects_left(attempts: &[Attempt]) -> Option<usize> {
+    let agrees = |attempt: &Attempt| match attempt.reason {
+        Reason::Redirect => attempt.is_seen && !attempt.result.status.is_red(),
+        _ => attempt.is_excusable && attempt.result.status == Status::Fail,
+    };
+    let made = attempts.iter().filter(|attempt| attempt.reason == Reason::Redirect).count();
+    attempts.iter().all(agrees).then(|| REDIRECTS.saturating_sub(made))
+}
+
 /// The place of the attempt that the test's entry shows: the first red one that counts, or else the
 /// first that counts.
 pub fn deciding(attempts: &[Attempt]) -> usize {
+    let is_the_paths = redirects_left(attempts) == Some(0);
     let counts = |index: &usize| {
         let avoids =
             |seen| attempts[*index + 1..].iter().any(|later| later.reason == Reason::Avoid(seen));
-        !interference(&attempts[*index..]).is_some_and(avoids)
+        let reason = attempts[*index].reason;
+        (if is_the_paths { reason == Reason::Redirect } else { !reason.is_traced() })
+            && !interference(&attempts[*index..]).is_some_and(avoids)
     };
     let counted = || (0..attempts.len()).filter(counts);
     counted()
@@ -75,13 +116,18 @@ pub fn deciding(attempts: &[Attempt]) -> usize {
 
 /// A test's entry in the report. `attempts` holds at least one, and `level` is the sandbox's.
 pub fn of_test(mut attempts: Vec<Attempt>, level: &str) -> TestResult {
+    // Those that showed nothing are no runs of the test as this level has it, but their leaks count.
+    let is_the_paths = redirects_left(&attempts) == Some(0);
+    let is_idle = |attempt: &mut Attempt| attempt.reason.is_traced() && !is_the_paths;
+    let idle: Vec<_> = attempts.extract_if(.., is_idle).collect();
     let summaries = |is_triage: bool| -> Vec<_> {
         let picked =
             attempts.iter().filter(|attempt| (attempt.reason == Reason::Triage) == is_triage);
         picked.map(|attempt| summary(&attempt.result)).collect()
     };
     let avoided = attempts.iter().filter_map(|attempt| note(attempt.reason, level));
-    let notes: Vec<_> = avoided.collect();
+    let mut notes: Vec<_> = avoided.collect();
+    notes.dedup();
     let runs = Some(summaries(false)).filter(|runs| runs.len() > 1).unwrap_or_default();
     let retries = summaries(true);
     let ever_green = attempts.iter().any(|attempt| !attempt.result.status.is_red());
@@ -92,7 +138,7 @@ pub fn of_test(mut attempts: Vec<Attempt>, level: &str) -> TestResult {
     entry.attempts = runs;
     entry.retries = retries;
     entry.notes.extend(notes);
-    for other in attempts {
+    for other in attempts.into_iter().chain(idle) {
         keep_findings(&mut entry, other.result);
     }
     if entry.status.is_red() {
@@ -104,9 +150,18 @@ pub fn of_test(mut attempts: Vec<Attempt>, level: &str) -> TestResult {
 /// Names the subtests that failed in each of these runs, if none failed in all of them and one that
 /// failed in one passed in another.
 fn wandering_subtests(attempts: &[Attempt]) -> Option<String> {
-    let failed: Vec<Vec<_>> = attempts.iter().map(|it| it.subtests.failures().collect()).collect();
+    if attempts.len() < 2 {
+        return None;
+    }
+    let results = || attempts.iter().map(|attempt| &attempt.result);
+    let mut failed: Vec<Vec<_>> = results()
+        .map(|result| result.red_subtests().iter().map(|it| it.name.as_str()).collect())
+        .collect();
+    failed.iter_mut().for_each(|names| names.sort_unstable());
+    let passed = results().flat_map(|it| &it.subtests).filter(|it| it.status == Status::Pass);
+    let passed: HashSet<_> = passed.map(|subtest| subtest.name.as_str()).collect();
     let always_fails = |name: &&str| failed.iter().all(|run| run.binary_search(name).is_ok());
-    let ever_passes = |name: &&str| attempts.iter().any(|it| it.subtests.has_passed(name));
+    let ever_passes = |name: &&str| passed.contains(name);
     if failed[0].iter().any(always_fails) || !failed.iter().flatten().any(ever_passes) {
         return None;
     }
@@ -124,7 +179,7 @@ fn wandering_subtests(attempts: &[Attempt]) -> Option<String> {
 }
 
 /// Adds what another attempt leaked or left behind.
-fn keep_findings(entry: &mut TestResult, other: TestResult) {
+pub fn keep_findings(entry: &mut TestResult, other: TestResult) {
     for leak in other.leaks {
         if entry.leaks.iter().all(|known| (known.kind, &known.target) != (leak.kind, &leak.target))
         {
@@ -150,9 +205,17 @@ fn keep_findings(entry: &mut TestResult, other: TestResult) {
 
 fn note(reason: Reason, level: &str) -> Option<Note> {
     let target = match reason {
-        Reason::First | Reason::Watch | Reason::Triage => return None,
+        Reason::First | Reason::Watch | Reason::Control | Reason::Triage => return None,
+        Reason::Redirect => {
+            format!(
+                "run again with /tmp, /etc and the like redirected, which is slow at level {level}"
+            )
+        }
         Reason::Avoid(Interference::CrossMount) => {
             "run again on a real copy of the tree, after EXDEV".into()
+        }
+        Reason::Avoid(Interference::Tracing) => {
+            "run again without tracing its reads, which had got in its way".into()
         }
         Reason::Avoid(Interference::PortTaken) => {
             format!("run again alone, as at level {level} tests share their ports")
@@ -232,12 +295,12 @@ pub fn of_run(
 
 #[cfg(test)]
 pub mod tests {
-    use gate_report::{Leak, LeakKind, StageResult};
+    use gate_report::{Leak, LeakKind, StageResult, Subtest};
 
     use super::*;
 
     /// Each word is an attempt: its reason (`1` first, `w` watched, `x` or `p` to avoid EXDEV or a
-    /// taken port, `t` triage), its status, and the error that it names: after `/` if the sandbox
+    /// taken port, `r` redirected, `c` control, `t` triage), its status, and the error that it names: after `/` if the sandbox
     /// saw it, and after `?` if not.
     pub fn attempts(words: &str) -> Vec<Attempt> {
         let interference =
@@ -247,6 +310,8 @@ pub mod tests {
                 "1" => Reason::First,
                 "t" => Reason::Triage,
                 "w" => Reason::Watch,
+                "r" => Reason::Redirect,
+                "c" => Reason::Control,
                 letter => Reason::Avoid(interference(letter.to_owned())),
             };
             let status = match &word[2..6] {
@@ -260,7 +325,8 @@ pub mod tests {
             result.leaks.extend((status == Status::Leak).then(|| Leak::new(LeakKind::Exec, "aws")));
             result.notes.push(Note { kind: NoteKind::Write, target: (index / 2).to_string() });
             let named = word.get(7..).map(|letter| interference(letter.to_owned()));
-            Attempt { reason, named, is_seen: word.contains('/'), ..Attempt::first(result) }
+            let is_seen = word.contains('/');
+            Attempt { reason, named, is_seen, is_excusable: true, ..Attempt::first(result) }
         };
         words.split(' ').enumerate().map(attempt).collect()
     }
@@ -288,7 +354,14 @@ pub mod tests {
             ("1:fail w:fail/x x:pass", Status::Fail, "0", Some(Triage::Flaky)),
             ("1:fail?p w:fail/x p:pass", Status::Fail, "0", Some(Triage::Flaky)),
             ("1:fail?x w:fail/x x:pass", Status::Pass, "2", None),
+            ("1:fail r:pass/ c:fail r:pass/ c:fail r:pass/", Status::Pass, "1", None),
+            ("1:fail r:pass/ c:fail r:pass/ c:fail", Status::Fail, "0", None),
+            ("1:fail r:pass/ c:fail r:pass c:fail r:pass/", Status::Fail, "0", None),
+            ("1:fail r:pass/ c:pass", Status::Fail, "0", None),
+            ("1:fail r:pass t:fail", Status::Fail, "0", Some(Triage::Consistent)),
+            ("1:fail r:leak/", Status::Leak, "0", Some(Triage::Environment)),
             // Neighbours of a test that was run again.
+            ("1:pass r:fail/", Status::Pass, "0", None),
             ("1:fail x:pass", Status::Fail, "0", Some(Triage::Flaky)),
             ("1:pass x:fail", Status::Fail, "1", Some(Triage::Flaky)),
             ("1:pass x:pass", Status::Pass, "0", None),
@@ -336,11 +409,11 @@ pub mod tests {
         ];
         for (runs, evidence) in table {
             let mut attempts = attempts("1:fail t:fail");
-            for (Attempt { subtests, .. }, words) in attempts.iter_mut().zip(runs) {
-                words.split(' ').for_each(|word| match word.split_at(1) {
-                    ("+", name) => subtests.add_pass(name),
-                    (_, name) => subtests.add_failure(name),
-                });
+            for (Attempt { result, .. }, words) in attempts.iter_mut().zip(runs) {
+                result.subtests.extend(words.split(' ').map(|word| {
+                    let status = if word.starts_with('+') { Status::Pass } else { Status::Fail };
+                    Subtest { name: word[1..].into(), status, seconds: 0.0 }
+                }));
             }
             let entry = of_test(attempts, "full");
             let expected = if evidence.is_some() { Triage::Flaky } else { Triage::Consistent };

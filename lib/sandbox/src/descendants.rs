@@ -37,6 +37,7 @@ pub fn signal(pid: Pid, signal: Signal) -> Result<()> {
 mod system {
     use std::collections::HashMap;
     use std::fs;
+    use std::sync::{Mutex, MutexGuard, PoisonError};
 
     use procfs::FromRead;
     use procfs::process::Stat;
@@ -55,20 +56,51 @@ mod system {
         nix::sys::prctl::set_child_subreaper(true).context("become a subreaper")
     }
 
+    /// Descendants that outlast a command, and so are no members.
+    static APART: Mutex<Vec<i32>> = Mutex::new(Vec::new());
+
+    fn apart() -> MutexGuard<'static, Vec<i32>> {
+        APART.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the kernel lists a process's children, which [`set_apart`] relies on.
+    pub fn can_set_apart() -> bool {
+        children().is_ok()
+    }
+
+    /// Makes a descendant no member. What it starts still is one.
+    pub fn set_apart(pid: Pid) {
+        apart().push(pid.as_raw());
+    }
+
+    /// Undoes [`set_apart`].
+    pub fn take_back(pid: Pid) {
+        apart().retain(|other| *other != pid.as_raw());
+    }
+
+    /// Of this thread, which is the only one.
+    fn children() -> Result<Vec<i32>> {
+        let listed = fs::read_to_string("/proc/thread-self/children").context("list children")?;
+        listed.split_whitespace().map(|pid| Ok(pid.parse()?)).collect()
+    }
+
     /// What the kernel says of a process or thread. None if it has gone.
     pub fn stat_of(pid: i32) -> Option<Stat> {
         Stat::from_file(format!("/proc/{pid}/stat")).ok()
     }
 
-    /// Whether the process descends from this one.
+    /// Whether the process descends from this one, and is not set apart.
     pub fn is_member(pid: i32) -> bool {
         let parents = std::iter::successors(Some(pid), |pid| Some(stat_of(*pid)?.ppid));
-        parents.skip(1).take(DEEPEST).any(|parent| parent == Pid::this().as_raw())
+        !apart().contains(&pid)
+            && parents.skip(1).take(DEEPEST).any(|parent| parent == Pid::this().as_raw())
     }
 
     /// Parents come before their children.
     pub fn members() -> Result<Vec<i32>> {
-        below(Pid::this(), |_| true)
+        let mut members = below(Pid::this(), |_| true)?;
+        members.retain(|pid| !apart().contains(pid));
+        Ok(members)
     }
 
     /// The run's other workers, and all that descends from them. Call it in a worker.
@@ -169,12 +201,14 @@ mod system {
         Ok(())
     }
 
-    /// Reaps those that have ended.
+    /// Reaps those that have ended, and leaves out those that are set apart.
     fn has_children() -> Result<bool> {
         loop {
             match sys::reap_any() {
-                Ok(Some(_)) | Err(Errno::EINTR) => {}
-                Ok(None) => return Ok(true),
+                Ok(Some((pid, _))) => take_back(pid),
+                Err(Errno::EINTR) => {}
+                Ok(None) if apart().is_empty() => return Ok(true),
+                Ok(None) => return Ok(children()?.iter().any(|pid| !apart().contains(pid))),
                 Err(Errno::ECHILD) => return Ok(false),
                 Err(error) => return Err(error).context("look for leftover processes"),
             }
@@ -192,6 +226,12 @@ mod system {
     pub fn adopt_orphans() -> Result<()> {
         Ok(())
     }
+
+    /// Does nothing: no server is kept on this system.
+    pub fn set_apart(_: Pid) {}
+
+    /// Undoes [`set_apart`].
+    pub fn take_back(_: Pid) {}
 
     /// Call it in the supervisor. Nothing here shows that a process is idle, so each look differs
     /// from the last.

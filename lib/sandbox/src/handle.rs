@@ -86,7 +86,7 @@ impl Sandbox {
             monitor.renew_dead_ends().context("apply the rules for the network")?;
         }
         let streams = [stdin.as_fd(), writers[0].as_fd(), writers[writers.len() - 1].as_fd()];
-        self.connection.main.send(&Request::Run(spec.clone()), &streams)?;
+        self.connection.main.send(&Request::Run(spec.clone().into()), &streams)?;
         drop((stdin, writers));
         if self.level == Level::Full {
             return monitor.until_the_end(spec, readers, io);

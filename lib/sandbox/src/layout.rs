@@ -38,6 +38,10 @@ pub struct Layout {
     pub network: Network,
     /// They apply to each command by itself.
     pub limits: Limits,
+    /// What each command writes to the tree comes back with its result.
+    pub keeps_changes: bool,
+    /// At `confined`, commands may write what their user may in `/proc`, as they can at `full`.
+    pub writes_proc: bool,
 }
 
 /// A path of the host, shown at `at`.

@@ -19,8 +19,12 @@ pub const TEMP: &str = "/tmp";
 pub const RUNTIME: &str = "/run/user/1000";
 /// First on `PATH`: the gate, tripwires, fakes and declared tools.
 pub const BIN: &str = "/gate/bin";
+/// Where builds leave what tests run. It is `out` in the work directory.
+pub const OUT: &str = "/gate/out";
 /// The gate's own binary. Every tripwire and fake is a link to it.
 pub const SHIM: &str = "/gate/shim";
+/// On an OCI image, what the gate's binary loads, unless it is static.
+pub const LIBRARIES: &str = "/gate/lib";
 /// Where shims call the runner.
 pub const SOCKET: &str = "/gate/socket";
 /// The time zones. Most libraries look here by themselves.
@@ -42,6 +46,11 @@ pub(crate) const SYSTEM_ROOTS: [&str; 7] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 /// What people, not packages, fill.
 pub(crate) const NOT_SYSTEM: [&str; 3] = ["/usr/local", "/usr/src", "/usr/home"];
+
+/// Below `full`, where a command may read the operator's cache that it is not given `at` this path.
+pub fn original(at: &Path) -> PathBuf {
+    under("/gate/original", at)
+}
 
 /// Whether a path of the host is visible in every sandbox, under the same name.
 pub fn is_system(path: &Path) -> bool {

@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, Signal, kill, raise};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{AccessFlags, Pid, access};
 
-use crate::spec::Spec;
+use crate::channel::retry;
+use crate::spec::{End, Spec};
 use crate::sys;
 
 /// A hard limit can't be raised, so where the operator's is lower, theirs holds.
@@ -107,6 +108,30 @@ pub fn launch(spec: &Spec, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Resu
             Ok(Err(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
         }
     }
+}
+
+/// For a process in a sandbox that stands in for the command: runs that to its end, as the sandbox
+/// would have. From then on this process takes no signal, and it passes SIGQUIT on.
+pub fn run_in_place(spec: &Spec, streams: [OwnedFd; 3]) -> Result<End> {
+    SigSet::all().thread_block()?;
+    let command = match launch(spec, streams)? {
+        Ok(command) => command,
+        Err(code) => return Ok(End::Code(code)),
+    };
+    let quit = SigSet::from(Signal::SIGQUIT);
+    let pass_on = move || while quit.wait().and_then(|signal| kill(command, signal)).is_ok() {};
+    std::thread::Builder::new().spawn(pass_on).context("start a thread")?;
+    Ok(retry(|| sys::wait_for_child(Some(command)))?.1)
+}
+
+/// Ends this process by the signal that ended a command, or else with a shell's code for that.
+pub fn end_by_signal(number: i32) -> ! {
+    sys::restore_default_signal(number);
+    if let Ok(signal) = Signal::try_from(number) {
+        // If it works, it doesn't return.
+        let _ = raise(signal).and_then(|()| SigSet::from(signal).thread_unblock());
+    }
+    sys::exit_now(128 + number)
 }
 
 /// The standard library's spawn would leave glibc's two private signals ignored in the child.

@@ -69,7 +69,7 @@ pub enum Endpoint {
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Comes with standard input, output and error.
-    Run(Spec),
+    Run(Box<Spec>),
     Quit,
     Kill,
     /// Answers [`Progress::Waiting`]: whether the runner owes the command an answer, or has yet to
@@ -98,6 +98,15 @@ pub enum Change {
     OpenPort(SocketAddr),
     /// In place of the earlier ones, until the command ends.
     DeadEnds(Vec<DeadEnd>),
+    /// The answer has what the worker has blocked so far.
+    TakeBlocked,
+}
+
+/// What a worker answers a [`Change`] with.
+#[derive(Default)]
+pub struct Changed {
+    pub listener: Option<TcpListener>,
+    pub traces: Traces,
 }
 
 /// A worker's end of its two channels to the runner, at any level.
@@ -128,12 +137,12 @@ impl Channels {
     pub fn serve_change(
         &self,
         layout: &Layout,
-        make: impl FnOnce(Change) -> Result<Option<TcpListener>>,
+        make: impl FnOnce(Change) -> Result<Changed>,
     ) -> Result<bool> {
         let Some((change, _)) = self.side.try_receive()? else { return Ok(false) };
         let made = answer(check(&change, layout).and_then(|()| make(change)));
-        let listener = made.as_ref().ok().and_then(Option::as_ref).map(AsFd::as_fd);
-        self.side.send(&made.as_ref().map(drop), listener.as_slice())?;
+        let listener = made.as_ref().ok().and_then(|made| made.listener.as_ref()).map(AsFd::as_fd);
+        self.side.send(&made.as_ref().map(|made| &made.traces), listener.as_slice())?;
         Ok(true)
     }
 }
@@ -149,7 +158,7 @@ fn check(change: &Change, layout: &Layout) -> Result<()> {
         Change::OpenPort(_) => {
             ensure!(layout.network != Network::Host, "a live stage has no HTTP fakes")
         }
-        Change::DeadEnds(_) => {}
+        Change::DeadEnds(_) | Change::TakeBlocked => {}
     }
     Ok(())
 }

@@ -14,6 +14,8 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::Programs;
+use crate::reads::Reads;
+use crate::tree_changes::TreeChanges;
 
 /// Paths here are the ones in [`paths`](crate::paths) and each mount's `at`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub struct Spec {
     pub programs: Programs,
     /// Listeners that lead to [`FakeServer::web`], besides the usual two.
     pub ports: Vec<SocketAddr>,
+    /// TCP ports that it may bind and dial whoever else has them. At `confined` on Linux a free
+    /// one stands in for each.
+    pub own_ports: Vec<u16>,
     /// Standard input is a terminal, and output goes there too.
     pub terminal: bool,
     /// Whether it is a server, a copy of one, or neither.
@@ -49,11 +54,14 @@ pub struct Spec {
     /// seccomp listener that a process tree can have, so no `confined` gate can run inside.
     /// `confined` always sees them.
     pub watch_moves: bool,
+    /// On Linux, at `full` and `confined`, find its [`Traces::reads`]. At `full` that too takes the
+    /// listener, and a command that asks for it is ended.
+    pub traces_reads: bool,
 }
 
 /// Saves a slow start: one command starts once and stays, and later ones are copies of it, each in
-/// a fresh sandbox. Only the `full` level offers it. A server is known by its number, `env`, `cwd`
-/// and `programs`.
+/// a fresh sandbox. Only Linux offers it, at `full` and `confined`. A server is known by its number,
+/// `env`, `cwd` and `programs`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Forking {
     /// The command starts afresh.
@@ -87,6 +95,8 @@ pub enum TreeMode {
     Copied,
     /// The layout's folder itself: writes last.
     Direct,
+    /// Like `Layered`. Below `full` it has the real path at which this worker's tests get it.
+    OfTests,
 }
 
 /// A command's standard streams, and the means to cancel it.
@@ -115,6 +125,10 @@ pub trait FakeServer: Sync {
     fn dead_ends(&self) -> Vec<DeadEnd>;
     /// Every process has ended, so nothing should keep a connection waiting.
     fn close(&self);
+    /// How much of the command's start doesn't count toward its timeout. None while that goes on.
+    fn untimed(&self) -> Option<Duration> {
+        Some(Duration::ZERO)
+    }
 }
 
 /// What a service may add to the sandbox of a running command.
@@ -125,6 +139,8 @@ pub trait Changes {
     fn open_port(&self, address: SocketAddr) -> io::Result<()>;
     /// Takes up [`FakeServer::dead_ends`], which have changed.
     fn renew_dead_ends(&self) -> io::Result<()>;
+    /// What has been blocked so far, which the command's [`Exit`] then lacks.
+    fn take_blocked(&self) -> io::Result<Traces>;
 }
 
 /// An address that would be blocked, and that a command is meant to find dead.
@@ -191,6 +207,11 @@ impl fmt::Display for End {
     }
 }
 
+/// How a command ends that had no server to be forked from. It is never a success.
+pub(crate) fn absent() -> (End, Traces) {
+    (End::Code(126), Traces { no_server: true, ..Traces::default() })
+}
+
 /// What a command tried, and left behind.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Traces {
@@ -202,6 +223,8 @@ pub struct Traces {
     pub leftovers: Vec<String>,
     /// Paths in the tree that it wrote or removed.
     pub written: Vec<String>,
+    /// What became of them, with [`Layout::keeps_changes`](crate::Layout::keeps_changes).
+    pub changes: Option<Box<TreeChanges>>,
     /// No space or no inode was left when it ended.
     pub scratch_full: bool,
     /// The server can't be forked; or there was none to fork, and nothing ran.
@@ -209,6 +232,8 @@ pub struct Traces {
     /// What the sandbox itself was seen to do to the command. Only this can excuse a failure. Of
     /// several, the last.
     pub interference: Option<Interference>,
+    /// The files that it used, if it was traced. A copy's are without its server's.
+    pub reads: Option<Reads>,
 }
 
 /// A call that failed because of how the sandbox is built, and would have worked on a plain
@@ -219,6 +244,8 @@ pub enum Interference {
     CrossMount,
     /// A port was held by another of this run's sandboxes. With no other running it would be free.
     PortTaken,
+    /// Its reads were traced, and [that disturbed it](Reads::was_disturbed).
+    Tracing,
 }
 
 impl Traces {
@@ -234,6 +261,12 @@ impl Traces {
             *rest = "(and more)".into();
         }
         names
+    }
+
+    /// Moves the refused attempts of `other` here.
+    pub fn take_blocked_from(&mut self, other: &mut Self) {
+        self.blocked.append(&mut other.blocked);
+        self.more_blocked += std::mem::take(&mut other.more_blocked);
     }
 
     /// Counts one refused attempt.

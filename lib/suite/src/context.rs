@@ -10,10 +10,13 @@ use gate_exec::{
     SandboxInputs, Stdio, WorkerPool,
 };
 use gate_report::Leak;
-use gate_sandbox::{End, Role};
+use gate_results::ResultCache;
+use gate_sandbox::{End, Reads, Role};
 use gate_workspace::Workspace;
 use gate_workspace::cache::{Key, WorkDir};
 use gate_workspace::tree::Snapshot;
+
+use crate::echo::Echo;
 
 /// Runs a suite's commands in sandboxes, one at a time. Each thread needs its own.
 pub struct Context<'a> {
@@ -25,6 +28,10 @@ pub struct Context<'a> {
     pub work_dir: &'a WorkDir,
     /// What every command's sandbox holds.
     pub sandbox: &'a SandboxConfig,
+    /// The result cache, if the run uses it for these sandboxes.
+    pub results: Option<&'a ResultCache<'a>>,
+    /// Those of each command so far, while they are traced.
+    reads: Option<Vec<Reads>>,
     pool: &'a WorkerPool,
     factory: &'a dyn ExecutorFactory,
     executor: Box<dyn Executor + 'a>,
@@ -54,6 +61,8 @@ impl<'a> Context<'a> {
             snapshot: &workspace.snapshot,
             work_dir: &workspace.work_dir,
             sandbox: &pool.config,
+            results: None,
+            reads: None,
             pool,
             factory,
             executor: factory.executor(pool.worker(workspace.cancel)),
@@ -62,7 +71,25 @@ impl<'a> Context<'a> {
 
     /// A context for the same pool with its own worker, as another thread needs.
     pub fn with_new_worker(&self) -> Context<'a> {
-        Context::new(self.workspace, self.pool, self.factory)
+        Context { results: self.results, ..Context::new(self.workspace, self.pool, self.factory) }
+    }
+
+    /// The same context, with the result cache for its sandboxes.
+    pub fn with_results(self, results: Option<&'a ResultCache<'a>>) -> Self {
+        Self { results, ..self }
+    }
+
+    /// Traces each command that `work` runs, and also returns their reads.
+    pub fn with_reads<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, Vec<Reads>) {
+        self.reads = Some(Vec::new());
+        let done = work(self);
+        (done, self.reads.take().unwrap_or_default())
+    }
+
+    /// Whether the result of what runs now may be stored, with its
+    /// [`products`](crate::ReportedResult::products).
+    pub fn is_storing(&self) -> bool {
+        self.reads.is_some()
     }
 
     /// A context for the same pool whose commands go through other executors.
@@ -109,7 +136,13 @@ impl<'a> Context<'a> {
         settings: &RunSettings,
         output: &mut dyn Write,
     ) -> Result<Execution> {
-        self.execute(command, settings, Stdio::joined(output))
+        let Some(printed) = settings.echo else {
+            return self.execute(command, settings, Stdio::joined(output));
+        };
+        let mut echo = Echo::new(self.workspace, &settings.ids, printed, output);
+        let execution = self.execute(command, settings, Stdio::joined(&mut echo));
+        echo.finish();
+        execution
     }
 
     /// Runs a toolchain's command, such as a compiler, and collects its output. A command that
@@ -145,6 +178,14 @@ impl Executor for Context<'_> {
         settings: &RunSettings,
         stdio: Stdio,
     ) -> Result<Execution> {
-        self.executor.execute(command, settings, stdio)
+        let Some(all) = &mut self.reads else {
+            return self.executor.execute(command, settings, stdio);
+        };
+        let settings = RunSettings { traces_reads: true, ..settings.clone() };
+        let execution = self.executor.execute(command, &settings, stdio)?;
+        let traces = &execution.exit.traces;
+        // With no server to fork, nothing ran.
+        all.extend(traces.reads.clone().or_else(|| (!traces.no_server).then(Reads::unknown)));
+        Ok(execution)
     }
 }

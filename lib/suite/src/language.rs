@@ -10,6 +10,7 @@ use gate_workspace::Workspace;
 use gate_workspace::tree::Snapshot;
 
 use crate::context::Context;
+use crate::prebuilt::{Handover, Prebuilt};
 use crate::suite::{BatchResult, BuildFlags, Listing, Suite, TestCase};
 use crate::uncovered::{Search, Uncovered};
 
@@ -33,6 +34,11 @@ pub trait Language: Sync {
     /// interpreter's libraries.
     fn add_tools(&self, _workspace: &Workspace, _inputs: &mut SandboxInputs) -> Result<()> {
         Ok(())
+    }
+
+    /// Takes on a program that `gate exec` was given, if it is one of this language's test binaries.
+    fn prebuilt(&self, _handover: &mut Handover) -> Result<Option<Box<dyn Prebuilt>>> {
+        Ok(None)
     }
 
     /// Adds the tests of its kind that are in the tree and that no suite runs, so that the summary
@@ -146,6 +152,10 @@ pub fn unavailable(error: &anyhow::Error) -> Box<dyn Suite> {
 struct Unavailable(String);
 
 impl Suite for Unavailable {
+    fn add_args(&mut self, _: &[String]) -> Result<bool> {
+        Ok(true)
+    }
+
     fn list(&mut self, _: &mut Context) -> Result<Listing> {
         Err(anyhow!("{}", self.0))
     }

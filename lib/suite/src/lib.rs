@@ -22,19 +22,30 @@
 //! it reads. So the exports below are all that a language can use.
 
 mod context;
+mod debugger;
+mod echo;
+mod host_files;
 mod language;
+mod listing_cache;
+mod prebuilt;
 mod subtests;
 mod suite;
 mod tracked;
 pub mod uncovered;
+mod wanted;
 
 pub use context::{Context, ToolOutput};
+pub use debugger::{built_tree, need_debugger, show_debuggers};
+pub use host_files::{HostFiles, SharedFolder, plain_files};
 pub use language::{Language, Module, ModuleToolchain, Request, is_excluded, unavailable};
+pub use listing_cache::Listed;
+pub use prebuilt::{Chosen, Handover, Prebuilt, Transcript, listed_by};
 pub use subtests::Subtests;
 pub use suite::{
-    BatchResult, BuildFailure, BuildFlags, Listing, OUT, ReportedResult, Suite, TestCase,
+    BatchResult, BuildFailure, BuildFlags, Debugger, Listing, ReportedResult, Suite, TestCase,
 };
 pub use tracked::is_tracked;
+pub use wanted::Wanted;
 
 // The project, and the operator's machine.
 pub use gate_config::{Config, Level, Source, Suite as SuiteConfig};
@@ -52,12 +63,13 @@ pub use gate_workspace::cache::{self, Key, Stamp, WorkDir, digest, give_to_sandb
 
 // Bringing a toolchain into the sandbox.
 pub use gate_exec::programs::{OPTIONAL_TOOLS, TRIPWIRES};
-pub use gate_exec::{SandboxInputs, WorkerPool, show_program};
+pub use gate_exec::{CacheLayer, SandboxInputs, WorkerPool, show_program};
+pub use gate_sandbox::paths::OUT;
 pub use gate_sandbox::{Access, Mount, Network, Program, files, paths, stand_in_owner};
 
 // Running a command, and reading what came of it.
 pub use gate_exec::{
-    ClippedOutput, Command, Execution, Executor, Lines, RunSettings, Stdio, in_tree,
+    ClippedOutput, Command, Execution, Executor, Lines, Printed, RunSettings, Stdio, in_tree,
 };
-pub use gate_report::{LeftOut, Location, Outcome};
+pub use gate_report::{LeftOut, Location, Outcome, PASSED_SUBTESTS, Part, Status, Subtest};
 pub use gate_sandbox::{End, Exit, Forking, Role, TreeMode};

@@ -1,43 +1,35 @@
-//! The results of a failed test's subtests, by which triage tells one failure from another.
+//! Gathers the results of a test's subtests in bounded memory.
 
-use std::collections::BTreeSet;
+use gate_report::Subtest;
 
-/// Of the passes, and of the failures. Later ones are not kept.
-const MOST: usize = 10_000;
+/// Of the red ones, and of the others. Later ones are only counted.
+const MOST: usize = 50_000;
 
 /// The subtests of one run of a test. In a name, `/` stands between the levels.
 #[derive(Clone, Debug, Default)]
 pub struct Subtests {
-    passed: BTreeSet<String>,
-    failed: BTreeSet<String>,
+    /// In the order in which they ended.
+    pub kept: Vec<Subtest>,
+    /// How many were past the limit.
+    pub more: u64,
+    red: usize,
 }
 
 impl Subtests {
-    /// Records that this one passed.
-    pub fn add_pass(&mut self, name: &str) {
-        if self.passed.len() < MOST {
-            self.passed.insert(name.into());
+    /// Records how one ended.
+    pub fn add(&mut self, subtest: Subtest) {
+        let is_red = subtest.status.is_red();
+        let alike = if is_red { self.red } else { self.kept.len() - self.red };
+        if alike < MOST {
+            self.red += usize::from(is_red);
+            self.kept.push(subtest);
+        } else {
+            self.more += 1;
         }
     }
 
-    /// Records that this one failed.
-    pub fn add_failure(&mut self, name: &str) {
-        if self.failed.len() < MOST {
-            self.failed.insert(name.into());
-        }
-    }
-
-    /// Whether this one passed. One that never ran did not.
-    pub fn has_passed(&self, name: &str) -> bool {
-        self.passed.contains(name)
-    }
-
-    /// Those that failed, without any that only holds one that did.
-    pub fn failures(&self) -> impl Iterator<Item = &str> {
-        let is_innermost = |name: &&String| {
-            let start = format!("{name}/");
-            self.failed.range(start.clone()..).next().is_none_or(|next| !next.starts_with(&start))
-        };
-        self.failed.iter().filter(is_innermost).map(String::as_str)
+    /// Whether any so far was red.
+    pub fn has_red(&self) -> bool {
+        self.red > 0
     }
 }

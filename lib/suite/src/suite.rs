@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use gate_exec::{Command, Execution, RunSettings};
-use gate_report::{Leak, LeftOut, Location, Outcome};
+use gate_exec::{Command, Execution, Printed, RunSettings};
+use gate_report::{Leak, LeftOut, Location, Outcome, Part};
 
 use crate::context::Context;
 use crate::subtests::Subtests;
-
-/// The folder in a sandbox where builds leave what tests run. It is `out` in the work directory.
-pub const OUT: &str = "/gate/out";
+use crate::wanted::Wanted;
 
 /// How to build, as the command line asks.
 #[derive(Clone, Copy, Debug, Default, Hash)]
@@ -20,6 +18,8 @@ pub struct BuildFlags {
     pub race: bool,
     /// `--cover`: build so that tests record their coverage.
     pub cover: bool,
+    /// `gate debug`: build with symbols and no optimisation, and bring in the debugger.
+    pub debug: bool,
 }
 
 /// A set of tests that one toolchain lists, builds and runs, such as a Go module.
@@ -30,9 +30,31 @@ pub struct BuildFlags {
 /// A failing test or a compile error is an `Ok` value. Return `Err` only when this machine can't
 /// give a verdict, as when a download fails.
 pub trait Suite: Send + Sync {
-    /// Called before [`Suite::list`] when only these ids are wanted. A suite that must build in
-    /// order to list may then skip the other targets.
-    fn narrow(&mut self, _ids: &[String]) {}
+    /// Called before [`Suite::list`]. A suite that must build in order to list may then skip the
+    /// targets that are not wanted, and what is broken in a place that is not.
+    fn narrow(&mut self, _wanted: &Wanted) {}
+
+    /// Takes what followed `--` on the command line, and returns whether its tests get that. It is
+    /// listed afterwards, even if it was before.
+    fn add_args(&mut self, _args: &[String]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether its arguments make the tests of a target write one file together, so that they need
+    /// one process.
+    fn must_share(&self) -> bool {
+        false
+    }
+
+    /// Called before [`Suite::list`] for `--no-capture`: its runner must not hold output back.
+    fn uncapture(&mut self) -> Printed {
+        <[u8]>::to_vec
+    }
+
+    /// Whether this file or folder, as a filter, selects a test.
+    fn is_in(&self, case: &TestCase, place: &Path) -> bool {
+        case.is_in(place)
+    }
 
     /// Fetches dependencies and names the tests, building only what that takes.
     fn list(&mut self, context: &mut Context) -> Result<Listing>;
@@ -70,9 +92,34 @@ pub trait Suite: Send + Sync {
         settings: &RunSettings,
     ) -> Result<BatchResult>;
 
+    /// Runs one built test under the language's debugger. That reads commands on standard input or,
+    /// given a `port` of the sandbox's loopback, waits there for one client.
+    fn debugger(
+        &self,
+        _case: &TestCase,
+        _port: Option<u16>,
+        _context: &mut Context,
+    ) -> Result<Debugger> {
+        Err(gate_workspace::usage("the gate has no debugger for such a test; try `gate shell`"))
+    }
+
+    /// Leaves what a batch left when it ran, now that its stored result is used instead. See
+    /// [`ReportedResult::products`].
+    fn put_back(&self, _context: &Context, _products: &[String]) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether a file holds tests or their data, and none of the code under test. Triage with
     /// `--base` uses this to run the old tests on the new code.
     fn is_test_file(&self, file: &Path) -> bool;
+}
+
+/// What [`Suite::debugger`] returns.
+pub struct Debugger {
+    /// It starts the debugger, which starts the test.
+    pub command: Command,
+    /// A folder of the tree, and the path that the debugger knows it by.
+    pub sources: (PathBuf, PathBuf),
 }
 
 /// What [`Suite::list`] found.
@@ -105,6 +152,21 @@ pub struct TestCase {
     pub serial: bool,
     /// Whether it is only a placeholder for a target that has no tests and must still build.
     pub build_only: bool,
+    /// Whether its group can't run without it, even when `--skip` names it.
+    pub is_inseparable: bool,
+    /// Whether it may have subtests, which [`Suite::command`] then chooses as `part` says.
+    pub has_subtests: bool,
+    /// Set by the runner if only some of its subtests are to run.
+    pub part: Option<Box<Part>>,
+}
+
+impl TestCase {
+    /// Whether its folder is at or below `place`, or it is defined there within its folder.
+    pub fn is_in(&self, place: &Path) -> bool {
+        let is_defined_there = |location: &Location| Path::new(&location.file).starts_with(place);
+        self.folder.starts_with(place)
+            || (place.starts_with(&self.folder) && self.location.iter().any(is_defined_there))
+    }
 }
 
 /// Something that did not build or list. It gets an entry of its own.
@@ -145,13 +207,16 @@ pub struct ReportedResult {
     pub reason: Option<String>,
     /// The failing line.
     pub location: Option<Location>,
-    /// How its subtests ended, if it failed and its runner says.
+    /// How its subtests ended, if its runner says.
     pub subtests: Subtests,
     /// Things that the sandbox hid from the test, each with the config that would show it.
     pub hints: Vec<String>,
     /// Whether the result can't be trusted, for `reason`. Unless the test is red anyway it is
     /// `not-run`, and the run has no verdict.
     pub unjudged: bool,
+    /// What its process left for the rest of the run, such as its coverage. It is stored with the
+    /// result, where equal texts are kept once.
+    pub products: Vec<String>,
     /// Set if the suite gave this test its own sandbox. It then replaces the batch's execution.
     pub execution: Option<Execution>,
 }

@@ -190,6 +190,12 @@ pub fn assignments(text: &str) -> impl Iterator<Item = Assignment<'_>> {
     named.filter(Assignment::gives_away_a_secret)
 }
 
+/// Each part of the text that seems to be a secret.
+pub fn found_in(text: &str) -> impl Iterator<Item = &str> {
+    let by_look = LOOK.find_iter(text).map(|found| found.as_str());
+    by_look.chain(assignments(text).map(|assignment| assignment.value))
+}
+
 /// The text, with whatever seems to be a secret replaced.
 pub fn hide(text: &str) -> String {
     let text = LOOK.replace_all(text, HIDDEN);

@@ -1,5 +1,5 @@
 //! Runs a command under `ptrace`, so that the isolation proof can vary what no sandbox can pin,
-//! and a trial can see what a test looked for.
+//! a trial can see what a test looked for, and a test at `confined` can have the paths of `full`.
 //!
 //! Start at `linux/mod.rs`.
 

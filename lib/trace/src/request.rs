@@ -1,8 +1,10 @@
 //! What the tracer is asked to change, and what it saw.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
+use gate_sandbox::paths::{BIN, TRACE_FLAG};
 use serde::{Deserialize, Serialize};
 
 /// How a traced command's machine differs. The default changes nothing, and only watches.
@@ -20,8 +22,23 @@ pub struct Request {
     pub programs: BTreeMap<String, Option<PathBuf>>,
     /// These files, and what is in these folders, are not there.
     pub hidden: Vec<PathBuf>,
+    /// Though it is root, it is told that it is `nobody`, and that root's files are its own.
+    pub ordinary_user: bool,
     /// What it looks for in the sandbox's tree is logged too.
     pub watch_tree: bool,
+    /// At `confined`, fixed paths such as `/tmp` lead where they do at `full`. The value has the
+    /// host's paths that the sandbox itself uses, which stay as they are. They lack their first
+    /// slash, so that the sandbox doesn't translate them.
+    pub redirect: Option<Vec<PathBuf>>,
+}
+
+impl Request {
+    /// What goes before a command in a sandbox, for it to run traced. See
+    /// [`TRACE_FLAG`](crate::TRACE_FLAG) for `log`.
+    pub fn command_line(&self, log: &Path) -> serde_json::Result<[OsString; 4]> {
+        let gate = Path::new(BIN).join("gate");
+        Ok([gate.into(), TRACE_FLAG.into(), serde_json::to_string(self)?.into(), log.into()])
+    }
 }
 
 /// What the tracer saw of a command and all that it started.
@@ -39,4 +56,24 @@ pub struct Seen {
     /// With `watch_tree`, the folders in the tree that it listed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub listed: BTreeSet<String>,
+    /// With `watch_tree`, the paths among the builds' output that it tried to write.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub refused: BTreeSet<String>,
+    /// With `redirect`, the fixed paths that it used.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub redirected: BTreeSet<String>,
+}
+
+impl Seen {
+    /// Adds what was seen of another command.
+    pub fn add(&mut self, other: Self) {
+        let Self { used, sought, unreached, missed, listed, refused, redirected } = other;
+        self.used.extend(used);
+        self.sought.extend(sought);
+        self.unreached.extend(unreached);
+        self.missed.extend(missed);
+        self.listed.extend(listed);
+        self.refused.extend(refused);
+        self.redirected.extend(redirected);
+    }
 }

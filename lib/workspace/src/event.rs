@@ -11,6 +11,15 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 pub enum Event<'a> {
     /// These dependencies are being downloaded.
     Fetching(&'a str),
+    /// More has come of a download whose size is known.
+    Downloaded {
+        /// As [`Event::Fetching`] named it.
+        what: &'a str,
+        /// How many bytes have come.
+        done: u64,
+        /// How many there are.
+        total: u64,
+    },
     /// This is being built.
     Building(&'a str),
     /// This many tests of a stage are about to start.
@@ -21,6 +30,20 @@ pub enum Event<'a> {
         live: bool,
         /// How many tests it runs.
         tests: usize,
+    },
+    /// A test printed this line, in which secrets are hidden. Only `--no-capture` asks for these.
+    Printed {
+        /// The test's name, or that of its package if several share a process.
+        by: &'a str,
+        /// Without its line break.
+        line: &'a str,
+    },
+    /// A test is still running after a long time.
+    Slow {
+        /// Its id, and how many others share its process.
+        what: &'a str,
+        /// How long it has run.
+        time: std::time::Duration,
     },
     /// A test has its first result, which triage may still change.
     Finished(&'a TestResult),

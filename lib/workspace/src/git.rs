@@ -11,13 +11,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use crate::host::Host;
+use crate::host::{Host, OUTSIDE_FLAG};
 use crate::process::{output_of, run};
 
 /// The git program that the gate runs.
 #[derive(Clone, Debug)]
 pub struct Git {
     program: PathBuf,
+    /// On an image, the gate's binary, which starts the program outside it.
+    through: Option<PathBuf>,
     /// The operator's variables that lead git to their config.
     config_variables: Arc<BTreeMap<OsString, OsString>>,
 }
@@ -40,7 +42,7 @@ pub struct Repository {
 impl Git {
     /// Prefers the system's git to one on the operator's `PATH`.
     pub fn find(host: &Host) -> Result<Self> {
-        let git = Host::system_program("git").or_else(|| host.which("git"));
+        let git = host.image.as_ref().map(|image| image.git.clone()).or_else(|| Self::shown(host));
         let program = git.context("git is not installed; install it with your package manager")?;
         let mut variables = host.env.clone();
         variables.retain(|name, _| {
@@ -48,7 +50,13 @@ impl Git {
                 || name == "XDG_CONFIG_HOME"
                 || name.as_bytes().starts_with(b"GIT_CONFIG_")
         });
-        Ok(Self { program, config_variables: variables.into() })
+        let through = host.image.as_ref().map(|_| host.gate.clone());
+        Ok(Self { program, through, config_variables: variables.into() })
+    }
+
+    /// The git that tests get. An image may have none.
+    pub fn shown(host: &Host) -> Option<PathBuf> {
+        Host::system_program("git").or_else(|| host.which("git"))
     }
 
     /// Its path on the host.
@@ -80,7 +88,10 @@ impl Git {
     }
 
     fn clean_command(&self, folder: &Path) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new(self.through.as_ref().unwrap_or(&self.program));
+        if self.through.is_some() {
+            command.arg(OUTSIDE_FLAG).arg(&self.program);
+        }
         command.env_clear().current_dir(folder).stdin(Stdio::null());
         command.envs([
             ("GIT_CONFIG_NOSYSTEM", "1"),

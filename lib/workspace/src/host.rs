@@ -6,11 +6,28 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use gate_sandbox::paths::SYSTEM_BINS;
+use gate_sandbox::paths::{CA_BUNDLE, SYSTEM_BINS};
+use serde::{Deserialize, Serialize};
 
 use crate::error::usage;
 
 pub use crate::process::output_of;
+
+/// Where a gate that runs on an image finds its [`HostImage`].
+pub const IMAGE_FACTS: &str = "/gate/image";
+/// On an image, `gate --outside-image PROGRAM…` runs a program of the machine's own.
+pub const OUTSIDE_FLAG: &str = "--outside-image";
+
+/// The OCI image that stands in place of the machine's system.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostImage {
+    /// Its name, digest and platform.
+    pub description: String,
+    /// Its folder in the cache.
+    pub folder: PathBuf,
+    /// The machine's git, which still reads the checkout.
+    pub git: PathBuf,
+}
 
 /// The machine that the gate was started on, as its user (the operator) set it up.
 #[derive(Clone, Debug)]
@@ -23,6 +40,8 @@ pub struct Host {
     pub home: Option<PathBuf>,
     /// The gate's own binary.
     pub gate: PathBuf,
+    /// With one, the system's folders and `PATH` are that image's.
+    pub image: Option<HostImage>,
 }
 
 impl Host {
@@ -41,7 +60,29 @@ impl Host {
         let gate = std::env::current_exe()
             .and_then(|gate| gate.canonicalize())
             .context("find the gate's own binary")?;
-        Ok(Self { env, cwd, home, gate })
+        // Where a sandbox closes it, it is another gate's.
+        let facts = std::fs::read(IMAGE_FACTS).ok();
+        let image = facts.map(|bytes| postcard::from_bytes(&bytes)).transpose()?;
+        Ok(Self { env, cwd, home, gate, image })
+    }
+
+    /// The file of certificates that the operator trusts.
+    pub fn certificate_file(&self) -> Option<PathBuf> {
+        let usual = [
+            CA_BUNDLE,
+            "/etc/pki/tls/certs/ca-bundle.crt",
+            "/etc/ssl/ca-bundle.pem",
+            "/etc/ssl/cert.pem",
+        ];
+        let named = self.var("SSL_CERT_FILE").map(PathBuf::from);
+        named.into_iter().chain(usual.map(PathBuf::from)).find(|bundle| bundle.is_file())
+    }
+
+    /// Those certificates, in PEM.
+    pub fn certificates(&self) -> Result<String> {
+        let Some(bundle) = self.certificate_file() else { return Ok(String::new()) };
+        let bytes = std::fs::read(&bundle).with_context(|| format!("read {}", bundle.display()))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// One of the operator's variables. An empty variable counts as unset.

@@ -84,6 +84,7 @@ impl Secrets {
                 .chain(&mut test.broken),
         );
         texts.extend(test.notes.iter_mut().map(|note| &mut note.target));
+        texts.extend(test.subtests.iter_mut().map(|subtest| &mut subtest.name));
         for leak in &mut test.leaks {
             texts.push(&mut leak.target);
             texts.extend(leak.nearest.iter_mut().chain(&mut leak.rule));

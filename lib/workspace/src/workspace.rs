@@ -1,10 +1,11 @@
 //! One version of a project, copied and locked, and the machine that it is on.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gate_config::Config;
+use nix::sys::resource::{Resource, getrlimit};
 use tracing::debug;
 
-use crate::cache::{Cache, WorkDir};
+use crate::cache::{Cache, WorkDir, digest};
 use crate::event::{Cancel, Event, Observer};
 use crate::host::Host;
 use crate::project::Project;
@@ -54,8 +55,12 @@ impl<'a> Workspace<'a> {
         purpose: &str,
     ) -> Result<Self> {
         let Operator { host, cancel, observer } = operator;
+        check_open_files()?;
         let cache = Cache::open(host, &project.top)?;
-        let work_dir = cache.work_dir(&project.top, purpose)?;
+        // What was linked on one image may not start on another.
+        let on_image = host.image.as_ref().map(|image| format!("-{}", digest(&image.folder)));
+        let work_dir =
+            cache.work_dir(&project.top, &(purpose.to_owned() + &on_image.unwrap_or_default()))?;
         debug!("the cache is {:?}, and the work dir is {:?}", cache.root, work_dir.path);
         let snapshot = Snapshot::take(&project, &config, &work_dir, version)?;
         let secrets = Secrets::of_tests(host, &config);
@@ -74,4 +79,16 @@ impl Drop for Workspace<'_> {
             self.notify(Event::Warning(&warning));
         }
     }
+}
+
+/// With too few, git would fail now and then, and each level as if the kernel had refused it.
+fn check_open_files() -> Result<()> {
+    const FEWEST: u64 = 64;
+    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    ensure!(
+        limit >= FEWEST,
+        "the limit on open files is {limit}, and a sandbox needs at least {FEWEST}; start the gate \
+         where `ulimit -n` can be 1024 or more"
+    );
+    Ok(())
 }

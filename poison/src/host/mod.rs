@@ -163,6 +163,14 @@ impl MadeUpHost {
             watched_files: self.watched_files.clone(),
             log: log_inside,
         };
+        // A service is part of the host, and has its port in place of a decoy.
+        for service in &settings.services {
+            request
+                .env
+                .extend(service.variables().map(|(name, value)| (name.into(), value.into())));
+            let taken = service.port.map(|port| format!("127.0.0.1:{port}"));
+            request.state.listen.retain(|address, _| Some(address) != taken.as_ref());
+        }
         if settings.tree == TreeMode::Direct {
             // What is written there would outlast this host.
             request.state.files.retain(|file, _| !is_in_tree(file) && !file.starts_with(".git/"));
@@ -212,7 +220,7 @@ impl MadeUpHost {
         env.retain(|name, _| {
             let name = name.to_string_lossy();
             configured.keys().any(|set| set.0 == name)
-                || !GATE_VARIABLES.iter().any(|start| name.starts_with(start))
+                || !(name == "GATE" || GATE_VARIABLES.iter().any(|start| name.starts_with(start)))
         });
         env.extend(command.env.iter().map(|(name, value)| (name.into(), value.clone())));
         env.values_mut().for_each(|value| *value = self.moved(value));

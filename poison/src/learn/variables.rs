@@ -7,7 +7,7 @@ use super::source::{Mentions, Variable};
 use crate::poison::{Poison, State};
 
 /// A shell, the loader or the gate itself needs these to be sane.
-const RESERVED: &str = "CC CXX EUID FUNCNAME HOME HOSTNAME IFS LINENO OLDPWD OPTARG OPTIND \
+const RESERVED: &str = "CC CXX EUID FUNCNAME GATE HOME HOSTNAME IFS LINENO OLDPWD OPTARG OPTIND \
  OUT_DIR PATH PIPESTATUS PPID PS4 PWD RANDOM REPLY SECONDS SHELL SHELLOPTS SHLVL TARGET TMPDIR \
  UID VIRTUAL_ENV";
 const RESERVED_PREFIXES: [&str; 10] =

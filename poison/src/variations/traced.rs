@@ -1,16 +1,14 @@
 //! The executor that puts each test under the tracer, inside its usual sandbox.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
-use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use gate_exec::{
     Command, Execution, Executor, ExecutorFactory, RunSettings, SandboxInputs, Stdio, Worker,
 };
-use gate_sandbox::{Layout, Role, paths};
-use gate_trace::{Request, Seen, TRACE_FLAG};
+use gate_sandbox::{Layout, Role};
+use gate_trace::{Request, Seen};
 use gate_workspace::Workspace;
 
 use crate::host;
@@ -91,12 +89,7 @@ impl Executor for TracedExecutor<'_> {
         let mut request = self.traced.request.clone();
         request.programs.retain(|name, _| is_open(name));
         let (log, log_inside) = host::share_file(self.traced.workspace, b"")?;
-        let tracer: [OsString; 4] = [
-            Path::new(paths::BIN).join("gate").into(),
-            TRACE_FLAG.into(),
-            serde_json::to_string(&request)?.into(),
-            log_inside.into(),
-        ];
+        let tracer = request.command_line(&log_inside)?;
         let traced = Command { argv: [&tracer[..], &command.argv].concat(), ..command.clone() };
         let execution = self.worker.execute(&traced, settings, stdio)?;
 

@@ -38,7 +38,7 @@ mod inner;
 }
 #[test] fn leaks() { let _ = std::process::Command::new("gh").arg("whoami").output(); }
 #[test] fn is_faked() {
-    assert_eq!(std::process::Command::new("aws").arg("sts").output().unwrap().stdout, b"faked");
+    assert_eq!(std::process::Command::new("aws").args(["s3", "ls"]).output().unwrap().stdout, b"faked");
 }
 #[test] fn runs_itself_again() {
     let again = std::process::Command::new(std::env::current_exe().unwrap())

@@ -20,7 +20,6 @@ fn every_filter_must_select_a_test_before_any_sharding() {
     for shard in ["1/2", "2/2"] {
         repo.run(&["--shard", shard, "real", "other"]).exits(0).says("1 passed");
     }
-    repo.run(&["run", "real", "--", "-update"]).exits(2).says("can't pass on -update");
 
     for shard in ["1", "2"] {
         repo.assert(&[

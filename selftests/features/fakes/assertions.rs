@@ -7,23 +7,23 @@ use super::{calls, run_once, scripts};
 const RULES: &str = r#"tools = ["curl"]
 [[fake]]
 match = "*::count-*"
-program = "aws"
+program = "doctl"
 args = ["create"]
 times = 2
 [[fake]]
-program = "aws"
+program = "doctl"
 args = ["delete"]
 times = 0
 [[fake]]
-program = "aws"
+program = "doctl"
 args = ["repair"]
 after = "ask"
 [[fake]]
-program = "aws"
+program = "doctl"
 args = ["hang"]
 replies = [{ delay = "1h" }]
 [[fake]]
-program = "aws"
+program = "doctl"
 [[http]]
 host = "api.llm.test"
 path = "/never"
@@ -36,26 +36,30 @@ name = "ask"
 #[test]
 fn a_broken_assertion_fails_a_test_that_passed() {
     let table = [
-        ("count-right", "aws create; gate fake reset; aws create", ""),
+        ("count-right", "doctl create; gate fake reset; doctl create", ""),
         (
             "count-low",
-            "aws create; aws other",
-            "expected 2 calls, but got 1; all calls:\n  aws create  [gate.toml:2]\n  aws other",
+            "doctl create; doctl other",
+            "expected 2 calls, but got 1; all calls:\n  doctl create  [gate.toml:2]\n  doctl other",
         ),
         (
             "count-high",
-            "aws create; aws create; aws create c",
-            "gate.toml:2 (aws create) expected 2 calls, but got 3",
+            "doctl create; doctl create; doctl create c",
+            "gate.toml:2 (doctl create) expected 2 calls, but got 3",
         ),
         ("count-none", "", "but got 0; the test made no calls"),
         (
             "never",
-            "aws delete x || true; gate fake reset",
-            "must never be called, but got 1; its calls:\n  aws delete x",
+            "doctl delete x || true; gate fake reset",
+            "must never be called, but got 1; its calls:\n  doctl delete x",
         ),
         ("never-http", "curl -s https://api.llm.test/never", "must never be called, but got 1"),
-        ("order-right", "curl -s https://api.llm.test/; aws repair", ""),
-        ("order-wrong", "aws repair; curl -s https://api.llm.test/", "must be called after `ask`"),
+        ("order-right", "curl -s https://api.llm.test/; doctl repair", ""),
+        (
+            "order-wrong",
+            "doctl repair; curl -s https://api.llm.test/",
+            "must be called after `ask`",
+        ),
         (
             "added",
             "add \"fake = [{ program = 'gh', times = 1 }]\"; gate fake reset",
@@ -78,7 +82,7 @@ fn a_broken_assertion_fails_a_test_that_passed() {
         ),
     ];
     let run = run_once(&scripts(RULES, &table.map(|(name, script, _)| (name, script))));
-    run.exits(1).says("aws delete x");
+    run.exits(1).says("doctl delete x");
     for (name, _, words) in table {
         let test = run.test(&format!("{name}.sh"));
         let seen = (
@@ -96,8 +100,8 @@ fn a_broken_assertion_fails_a_test_that_passed() {
 #[test]
 fn gate_exec_checks_counts_too() {
     let repo = scripts(RULES, &[("unused", "")]);
-    repo.exec("aws list").exits(0);
-    repo.exec("aws delete x || true").exits(1).says("must never be called");
+    repo.exec("doctl list").exits(0);
+    repo.exec("doctl delete x || true").exits(1).says("must never be called");
 }
 
 #[test]
@@ -119,17 +123,16 @@ gate fake reset"#;
 
 #[test]
 fn the_log_is_in_the_report_after_a_timeout() {
-    let script =
-        "aws put 'a b' <<<manifest; curl -s -d question 'https://api.llm.test/v1?a=b'; aws hang";
+    let script = "doctl put 'a b' <<<manifest; curl -s -d question 'https://api.llm.test/v1?a=b'; doctl hang";
     let run = scripts(RULES, &[("hangs", script)]).run(&["--timeout", "5s"]);
     run.gives(&[("hangs.sh", "timeout")]).exits(1);
     let wanted = json!([
-        { "program": "aws", "args": ["put", "a \
+        { "program": "doctl", "args": ["put", "a \
             b"], "stdin": "manifest\n", "exit": 0, "rule": "gate.toml:19" },
         { "method": "POST", "host": "api.llm.test", "path": "/v1", "query": "a=b",
           "body": "question", "status": 200,
           "rule": "gate.toml:25" },
-        { "program": "aws", "args": ["hang"], "exit": 0, "rule": "gate.toml:15" },
+        { "program": "doctl", "args": ["hang"], "exit": 0, "rule": "gate.toml:15" },
     ]);
     assert_eq!(run.json["tests"][0]["calls"], wanted);
 }
@@ -139,7 +142,7 @@ fn a_log_that_was_cut_says_so() {
     let floods = r#"
 curl -s 'http://api.llm.test/[1-10003]'
 gate fake calls 2>&1 >/dev/null | grep -q 'the last 3 calls are left out'"#;
-    let tests = [("floods", floods), ("long", "seq 100000 >/tmp/long; aws </tmp/long")];
+    let tests = [("floods", floods), ("long", "seq 100000 >/tmp/long; doctl </tmp/long")];
     let repo = scripts(RULES, &tests);
     let run = run_once(&repo);
     super::all_pass(&run, &tests);

@@ -9,8 +9,8 @@ const RULES: &str = r#"tools = ["curl"]
 [[fake]]
 match = "*::list-*"
 program = "aws"
-args = ["ec2", "create-thing"]
-flags = { "--subnets" = "a" }
+args = ["ec2", "describe-subnets"]
+flags = { "--subnet-ids" = "a" }
 times = 1
 [[fake]]
 program = "aws"
@@ -80,10 +80,18 @@ fn no_answer_hides_a_ban_or_eases_an_assertion() {
         ),
         ("spared", "aws --profile dev ec2 stop-instances --instance-ids i-tmp i-prod2", ""),
         ("request", "curl -s api.test/login api.test/login api.test/pr%6fd", NEVER),
-        ("list-longer", "aws ec2 create-thing --subnets a b", "expected 1 call, but got 0"),
-        ("list-right", "aws ec2 create-thing --subnets a --region r", ""),
-        ("throttled", "aws ec2 create-vpc || aws ec2 create-subnet", "after `vpc` has succeeded"),
-        ("retried", "aws ec2 create-vpc || aws ec2 create-vpc; aws ec2 create-subnet", ""),
+        ("list-longer", "aws ec2 describe-subnets --subnet-ids a b", "expected 1 call, but got 0"),
+        ("list-right", "aws ec2 describe-subnets --subnet-ids a --region r", ""),
+        (
+            "throttled",
+            "aws ec2 create-vpc || aws ec2 create-subnet --vpc-id v",
+            "after `vpc` has succeeded",
+        ),
+        (
+            "retried",
+            "aws ec2 create-vpc || aws ec2 create-vpc; aws ec2 create-subnet --vpc-id v",
+            "",
+        ),
         ("refused", "curl -s api.test/login api.test/data", "after `login` has succeeded"),
         ("logged-in", "curl -s api.test/login api.test/login api.test/data", ""),
     ];
@@ -92,14 +100,15 @@ fn no_answer_hides_a_ban_or_eases_an_assertion() {
 
 #[test]
 fn flags_match_and_times_take_lists_and_ranges() {
-    let file = "[[fake]]\nmatch = ['*::one*', '*::three*']\nprogram = 'aws'\nflags = { --ids = \
+    let file =
+        "[[fake]]\nmatch = ['*::one*', '*::three*']\nprogram = 'aws'\nflags = { --vpc-ids = \
         ['a', 'b'] }
                 times = { min = 1, max = 2 }";
     let table = [
-        ("one", "aws ec2 x --ids a b", ""),
+        ("one", "aws ec2 describe-vpcs --vpc-ids a b", ""),
         (
             "three",
-            "for _ in 1 2 3; do aws ec2 x --ids a b; done",
+            "for _ in 1 2 3; do aws ec2 describe-vpcs --vpc-ids a b; done",
             "expected 1 to 2 calls, but got 3",
         ),
         ("unselected", "", ""),
@@ -159,7 +168,7 @@ fn a_pasted_rule_answers_no_other_command() {
     let pasted = tests
         .map(|(name, _)| run.test(&format!("{name}.sh")).leaks.remove(0).rule.unwrap())
         .concat();
-    let later = "aws --version; aws; gh pr list; aws ec2 delete-vpc || gh pr close list || true";
+    let later = "aws --version; aws || is $? 252; gh pr list; aws ec2 delete-vpc || gh pr close list || true";
     let run = run_once(&scripts(&pasted, &[("later", later)]));
     assert_eq!(run.leaks("later.sh"), ["exec:aws ec2 delete-vpc", "exec:gh pr close list"]);
 }

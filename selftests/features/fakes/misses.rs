@@ -28,8 +28,8 @@ const MISSES: [(&str, &str, &str); 10] = [
              and the call has \"other\"",
     ),
     (
-        "aws s3 rb",
-        "exec:aws s3 rb",
+        "aws s3 rb s3://b",
+        "exec:aws s3 rb s3://b",
         r#"gate.toml:6 (aws s3 ls): it wants the word "ls" after "s3""#,
     ),
     (r#"gh api 'a "b" \c [d]*'"#, r#"exec:gh api a "b" \c [d]*"#, ""),

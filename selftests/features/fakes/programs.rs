@@ -18,6 +18,7 @@ replies = [{ write = { position = -1, body_file = "reply.txt" } }]
 
 [[fake]]
 program = "aws"
+check = false
 replies = [{ stdout = "broad" }]
 
 [[fake]]
@@ -58,9 +59,10 @@ const CONTRACT: &str = r#"
 aws --profile p ec2 --no-cli-pager --region r create-vpc --cidr-block 192.0.2.0/24 \
     >/tmp/out 2>/tmp/err || code=$?
 is "$code:$(cat /tmp/out /tmp/err)" \
-    $'254:\nAn error occurred (Throttling) when calling the CreateVpc operation: Throttling'
+    $'254:\naws: [ERROR]: An error occurred (Throttling) when calling the CreateVpc operation'\
+' (reached max retries: 2): Throttling'
 is "$(aws ec2 create-vpc --cidr-block=192.0.2.0/24 2>&1; echo .)" '{}.'
-is "$(aws ec2 create-vpc --tag x --cidr-block 192.0.2.0/24)" '{}'
+is "$(aws ec2 create-vpc --instance-tenancy default --cidr-block 192.0.2.0/24)" '{}'
 is "$(aws create-vpc ec2 --cidr-block 192.0.2.0/24)" broad
 is "$(aws ec2 create-vpc --cidr-block other)" broad
 is "$(aws ec2 create-vpc)" broad
@@ -76,7 +78,7 @@ cd /tmp
 mycloud save --to=relative
 is "$(cat relative)" saved
 echo DIAGNOSE >request
-aws bedrock-runtime invoke-model --body fileb://request answer --profile p
+aws bedrock-runtime invoke-model --model-id m --body fileb://request answer --profile p
 cmp answer /src/reply.txt
 timeout 1 mycloud slow || code=$?
 is "$code" 124"#;
@@ -122,15 +124,15 @@ fn state_is_shared_by_a_tests_processes_and_by_no_other_test() {
     let replies: Vec<_> =
         (1..=24).map(|number| format!(r#"{{ stdout = "{number}\n" }}"#)).collect();
     let rules =
-        format!("[[fake]]\nprogram = 'aws'\ntimes = 24\nreplies = [{}]", replies.join(", "));
+        format!("[[fake]]\nprogram = 'doctl'\ntimes = 24\nreplies = [{}]", replies.join(", "));
     let script = r#"
 is "$(gate fake calls)" ''
-is "$(for _ in {1..12}; do aws "$0" & env -i /usr/bin/aws "$0" & done | sort -n)" "$(seq 24)""#;
+is "$(for _ in {1..12}; do doctl "$0" & env -i /usr/bin/doctl "$0" & done | sort -n)" "$(seq 24)""#;
     let tests = ["a", "b", "c", "d"].map(|name| (name, script));
     let run = scripts(&rules, &tests).run(&["-j", "2", "--retries", "0"]);
     all_pass(&run, &tests);
     for (name, _) in tests {
-        assert_eq!(calls(&run, &format!("{name}.sh")), vec![format!("aws ./{name}.sh"); 24]);
+        assert_eq!(calls(&run, &format!("{name}.sh")), vec![format!("doctl ./{name}.sh"); 24]);
     }
 }
 
@@ -141,7 +143,7 @@ fn an_added_program_answers_everywhere_and_is_gone_for_the_next_test() {
 is "$(command -v novel kubectl)" ''
 is "$(seq 2 | tac | xargs)$(seq 2 | /usr/bin/tac | xargs)" '2 12 1'
 [[ ! -e /usr/bin/novel ]]
-for name in novel kubectl tac aws; do
+for name in novel kubectl tac doctl; do
     add "[[fake]]
          program = '$name'
          replies = [{ stdout = 'added' }]"
@@ -157,25 +159,29 @@ done"#;
 
 #[test]
 fn each_row_of_a_table_scripts_its_own_replies() {
-    let rules = "[[fake]]\nprogram = 'aws'\nreplies = [{ stdout = 'first' }, { stdout = 'later' }]";
+    let rules =
+        "[[fake]]\nprogram = 'doctl'\nreplies = [{ stdout = 'first' }, { stdout = 'later' }]";
     let script = r#"
-is "$(aws before)" first
+is "$(doctl before)" first
 cd /tmp
 for row in one two; do
     gate fake reset
     printf $row >reply
-    add "fake = [{ program = 'aws', args = ['row'], times = 1, replies = [
+    add "fake = [{ program = 'doctl', args = ['row'], times = 1, replies = [
         { stdout_file = 'reply' }] }]"
-    is "$(aws row 'a b')$(aws other)" "${row}first"
-    is "$(gate fake calls | sed 's/,"exit".*/}/')" '{"program":"aws","args":["row","a b"]}
-{"program":"aws","args":["other"]}'
+    is "$(doctl row 'a b')$(doctl other)" "${row}first"
+    is "$(gate fake calls | sed 's/,"exit".*/}/')" '{"program":"doctl","args":["row","a b"]}
+{"program":"doctl","args":["other"]}'
 done
 gate fake reset
-is "$(aws row)" first"#;
+is "$(doctl row)" first"#;
     let run = run_once(&scripts(rules, &[("rows", script)]));
     run.gives(&[("rows.sh", "pass")]);
-    let row = ["aws row a b", "aws other"];
-    assert_eq!(calls(&run, "rows.sh"), [&["aws before"][..], &row, &row, &["aws row"]].concat());
+    let row = ["doctl row a b", "doctl other"];
+    assert_eq!(
+        calls(&run, "rows.sh"),
+        [&["doctl before"][..], &row, &row, &["doctl row"]].concat()
+    );
 }
 
 #[test]

@@ -39,7 +39,7 @@ func TestRepair(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		script(t, `fake = [{ program = "aws", args = ["sns"], replies = [{ aws_error = "Odd" }, {}] }]`)
 		start := time.Now()
-		apply(t, "sns create-topic")
+		apply(t, "sns create-topic --name a.b")
 		if slept := time.Since(start); slept != time.Second { t.Error(slept) }
 	})
 }
@@ -48,9 +48,9 @@ func TestBedrock(t *testing.T) {
 	t.Chdir(t.TempDir())
 	if err := os.WriteFile("in", []byte("DIAGNOSE"), 0o600); err != nil { t.Fatal(err) }
 	err := exec.Command("aws", "bedrock-runtime", "invoke-model",
-		"--body", "fileb://in", "out", "--region", "r").Run()
+		"--model-id", "m", "--body", "fileb://in", "out", "--region", "r").Run()
 	if answer, _ := os.ReadFile("out"); err != nil ||
-		!strings.Contains(string(answer), "--fixed") { t.Fatal(err) }
+		!strings.Contains(string(answer), "fixed") { t.Fatal(err) }
 }
 "#;
 
@@ -65,7 +65,7 @@ fn the_walk_through_works_as_written() {
     let repo = Repo::with(&[
         ("go.mod", "module example.com/maker\n\ngo 1.25\n"),
         ("walk_test.go", &(TESTS.to_owned() + &walk_through("go"))),
-        ("testdata/diagnosis.json", r#"{"args": ["sns", "create-topic", "--fixed"]}"#),
+        ("testdata/diagnosis.json", r#"{"args": ["sns", "create-topic", "--name", "fixed"]}"#),
     ]);
     for entry in fs::read_dir(project_root().join("selftests/maker")).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();
@@ -85,5 +85,5 @@ fn the_walk_through_works_as_written() {
     );
     let repair = calls(&run, "TestRepair");
     assert_eq!(repair[2..4], ["POST api.llm.test/v1/chat"; 2]);
-    assert!(repair[4].starts_with("aws sns create-topic --fixed"), "{repair:?}");
+    assert!(repair[4].starts_with("aws sns create-topic --name fixed"), "{repair:?}");
 }

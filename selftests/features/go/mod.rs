@@ -5,6 +5,8 @@ mod cache;
 mod flavors;
 mod modules;
 mod native;
+#[cfg(target_os = "linux")]
+mod nested;
 mod sandbox;
 mod sharing;
 mod toolchains;

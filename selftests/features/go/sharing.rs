@@ -66,8 +66,11 @@ fn each_test_keeps_its_own_fakes_and_those_with_the_same_still_share() {
 
 #[test]
 fn sharing_is_not_advised_where_it_would_add_up_the_counts() {
-    let test =
-        |number| format!("func Test{number}(t *testing.T) {{ exec.Command(\"aws\").Run() }}\n");
+    let test = |number| {
+        format!(
+            "func Test{number}(t *testing.T) {{ exec.Command(\"aws\", \"s3\", \"ls\").Run() }}\n"
+        )
+    };
     let slow = "func init() { time.Sleep(300 * time.Millisecond) }\n";
     let repo = module(&[("a", &(slow.to_owned() + &(0..5).map(test).collect::<String>()))]);
     let advice = "to share one, add an [[override]]";

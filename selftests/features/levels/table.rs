@@ -129,7 +129,7 @@ a, b = os.openpty(); os.write(b, b\"x\"); assert os.read(a, 1) == b\"x\"'",
         ["fail", "socket:@HOME/agent.sock", "pass"]),
     ("host-abstract", "py 'socket(AF_UNIX).connect(\"\\0@ABSTRACT\")'",
         ["fail", "socket:@@ABSTRACT", "pass"]),
-    ("fixed-temp", "f=$(mktemp /tmp/f.XXXXXX); rm $f", ["pass", "fail", "pass"]),
+    ("fixed-temp", "f=$(mktemp /tmp/f.XXXXXX); rm $f", ["pass", "pass", "pass"]),
 ];
 
 const PY: &str = r#"py() { /usr/bin/python3 -ISc "import os; from socket import *"$'\n'"$1"; }"#;
@@ -221,7 +221,7 @@ fn check(level: &str, args: &[&str], machine: impl FnOnce(&mut Repo)) {
     assert_eq!(decoys.reached(), [is_open; 4]);
     assert_eq!(std::array::from_fn(|index| state()[index] != before[index]), [is_open; 4]);
     if level == "confined" {
-        run.says("Use TMPDIR").says("something else listens on that port");
+        run.says("something else listens on that port");
     }
 }
 

@@ -1,7 +1,7 @@
 //! A forked test gets what any test gets, and a start that a fork can't repeat gets a process for
 //! each test.
 
-use super::{notes, run};
+use super::{LEVELS, notes, run};
 use crate::support::Repo;
 
 const HOW: &str =
@@ -141,6 +141,134 @@ fn a_forked_test_has_every_guarantee() {
     assert!(run.test("test_a.py::test_fills_its_disk").output.contains("No space left"));
 }
 
+/// What a fork could lose where there are no namespaces. Each test would spoil the next.
+#[cfg(target_os = "linux")]
+const CONFINED: &str = r#"import os, signal, socket, subprocess, tempfile, time, pytest
+from how import is_forked
+
+SERVER = int(os.readlink("/proc/self"))
+LOCKED = tempfile.mkdtemp()
+open(LOCKED + "/file", "w").close()
+os.chmod(LOCKED, 0o500)
+SEEN = []
+
+@pytest.fixture(autouse=True)
+def forked(): assert is_forked()
+
+@pytest.mark.parametrize("turn", range(2))
+def test_fresh(turn):
+    assert not SEEN and os.listdir(LOCKED) == ["file"] and not os.access(LOCKED, os.W_OK)
+    SEEN.append(turn)
+    for path in [tempfile.gettempdir() + "/mark", os.path.expanduser("~/mark"), "mark"]:
+        open(path, "x").close()
+    os.rename("mark", "folder/mark")
+    links = [os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd")]
+    assert not [link for link in links if "socket:" in link or "anon_inode" in link]
+
+def test_cannot_reach_the_server():
+    with pytest.raises(PermissionError):
+        os.kill(SERVER, signal.SIGSTOP)
+    with pytest.raises(PermissionError):
+        open(f"/proc/{SERVER}/mem", "rb")
+
+def test_cannot_read_the_host():
+    with pytest.raises(PermissionError):
+        os.listdir("/etc")
+
+def test_dials():
+    with pytest.raises(OSError):
+        socket.create_connection(("192.0.2.1", 80))
+
+def test_listens():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        socket.create_connection(listener.getsockname()).close()
+
+def test_tripwire(): subprocess.run(["aws", "s3", "ls"])
+def test_faked(): assert subprocess.check_output(["aws", "s3", "ls"]) == b"bucket"
+def test_leaks_late(): subprocess.Popen(["sh", "-c", "sleep 0.05; gh late"], start_new_session=True)
+def test_leaves_a_process(): subprocess.Popen(["sleep", "60"], start_new_session=True)
+def test_after_a_leftover(): pass
+def test_crashes(): os.kill(os.getpid(), signal.SIGKILL)
+def test_hangs(): time.sleep(60)
+def test_after_a_hang(): pass
+"#;
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_forked_test_has_every_guarantee_of_confined() {
+    let config = "[[override]]\nmatch = '*::test_hangs'\ntimeout = '3s'\n\
+        [[fake]]\nmatch = '*::test_faked'\nprogram = 'aws'\nreplies = [{ stdout = 'bucket' }]\n";
+    let mut repo = Repo::with(&[
+        ("gate.toml", config),
+        ("how.py", HOW),
+        ("folder/file", ""),
+        ("test_a.py", CONFINED),
+        ("test_b.py", START_UP),
+    ]);
+    repo.enter_container();
+    let first = run(&repo, &[]);
+    first.exits(1).gives(&[
+        ("test_a.py::test_fresh[0]", "pass"),
+        ("test_a.py::test_fresh[1]", "pass"),
+        ("test_a.py::test_cannot_reach_the_server", "pass"),
+        ("test_a.py::test_cannot_read_the_host", "pass"),
+        ("test_a.py::test_dials", "leak"),
+        ("test_a.py::test_listens", "pass"),
+        ("test_a.py::test_tripwire", "leak"),
+        ("test_a.py::test_faked", "pass"),
+        ("test_a.py::test_leaks_late", "leak"),
+        ("test_a.py::test_leaves_a_process", "pass"),
+        ("test_a.py::test_after_a_leftover", "pass"),
+        ("test_a.py::test_crashes", "fail"),
+        ("test_a.py::test_hangs", "timeout"),
+        ("test_a.py::test_after_a_hang", "pass"),
+        ("test_b.py::test_start_up[0]", "pass"),
+        ("test_b.py::test_start_up[1]", "pass"),
+    ]);
+    assert_eq!(first.leaks("test_a.py::test_dials"), ["network:192.0.2.1:80"]);
+    assert_eq!(first.leaks("test_a.py::test_leaks_late"), ["exec:gh late"]);
+    assert_eq!(notes(&first, "test_a.py::test_fresh[1]"), ["write:folder/mark"]);
+    assert_eq!(notes(&first, "test_a.py::test_leaves_a_process"), ["process:sleep 60"]);
+    assert_eq!(notes(&first, "test_a.py::test_after_a_leftover"), [""; 0]);
+    let hung = first.test("test_a.py::test_hangs");
+    assert!(hung.output.contains("in test_hangs"), "{}", first.text());
+
+    // Here the gate judges signals, and not Landlock.
+    repo.force_landlock_abi(2);
+    let old = run(&repo, &["test_cannot_reach", "test_leaves", "test_fresh"]);
+    old.exits(0);
+    assert_eq!(notes(&old, "test_a.py::test_leaves_a_process"), ["process:sleep 60"]);
+}
+
+#[test]
+fn what_an_import_has_mapped_or_saved_is_right_in_each_test() {
+    let mapped = r#"import ctypes, os, pytest
+from how import is_forked
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+with open("data") as file:
+    DATA = libc.mmap(None, ctypes.c_size_t(4), 1, 2, file.fileno(), ctypes.c_long(0))
+
+@pytest.mark.parametrize("turn", range(2))
+def test_it(turn):
+    assert is_forked() and ctypes.string_at(DATA, 4) == b"good"
+    with open("data", "r+") as file:
+        file.write("evil")
+"#;
+    let saved = "import os\nclass Owner:\n    def __init__(self): self._pid = os.getpid()\n\
+        OWNER = Owner()\ndef test_it(): assert OWNER._pid == os.getpid()\n";
+    for test in [mapped, saved] {
+        let repo = Repo::with(&[("how.py", HOW), ("data", "good"), ("test_a.py", test)]);
+        for level in LEVELS {
+            let run = run(&repo, &[level]);
+            run.exits(0);
+            // A pass at a second attempt would have a `sandbox` note.
+            let mut all = run.report().tests.into_iter().flat_map(|test| test.notes);
+            assert!(all.all(|note| note.target == "data"), "{}", run.text());
+        }
+    }
+}
+
 #[test]
 fn a_start_that_cannot_be_shared_falls_on_its_own_file() {
     // Each is a file's start, and what its tests assert. Only one of a file's two tests is run.
@@ -164,7 +292,7 @@ fn a_start_that_cannot_be_shared_falls_on_its_own_file() {
         ("child", "C = subprocess.Popen(['sleep', '60'])", "C.poll() is None", "pass"),
         ("memory", "M = mmap.mmap(-1, 1)", "not is_forked()", "pass"),
         ("socket", "S = socket.socketpair()", "not is_forked()", "pass"),
-        ("held", "F = open('/tmp/db', 'w+')", "not is_forked()", "pass"),
+        ("held", "F = open(os.environ['TMPDIR'] + '/db', 'w+')", "not is_forked()", "pass"),
         (
             "write",
             "open('made', 'w').close(); os.remove('old')",
@@ -182,16 +310,18 @@ fn a_start_that_cannot_be_shared_falls_on_its_own_file() {
     let names = table.map(|(name, ..)| format!("test_{name}.py::test_chosen"));
     let expected: Vec<_> =
         names.iter().zip(table).map(|(name, (.., status))| (name.as_str(), status)).collect();
-    let run = run(&repo, &["test_chosen"]);
-    run.exits(1).gives(&expected);
-    assert!(
-        run.report().tests.iter().all(|test| test.outcome == Some(gate_report::Outcome::Pass)),
-        "{}",
-        run.text()
-    );
-    assert_eq!(run.leaks("test_leak.py::test_chosen"), ["exec:gh auth status"]);
-    assert_eq!(notes(&run, "test_write.py::test_chosen"), ["write:made", "write:old"]);
-    assert_eq!(notes(&run, "test_clean.py::test_chosen"), [""; 0]);
+    for level in LEVELS {
+        let run = run(&repo, &[level, "test_chosen"]);
+        run.exits(1).gives(&expected);
+        assert!(
+            run.report().tests.iter().all(|test| test.outcome == Some(gate_report::Outcome::Pass)),
+            "{}",
+            run.text()
+        );
+        assert_eq!(run.leaks("test_leak.py::test_chosen"), ["exec:gh auth status"]);
+        assert_eq!(notes(&run, "test_write.py::test_chosen"), ["write:made", "write:old"]);
+        assert_eq!(notes(&run, "test_clean.py::test_chosen"), [""; 0]);
+    }
 }
 
 #[test]
@@ -210,7 +340,8 @@ fn one_files_write_at_import_is_not_anothers() {
 fn a_server_that_dies_or_hangs_gives_no_false_pass() {
     let tests =
         "def test_first(): pass\ndef test_second(): assert False\ndef test_third(): assert False\n";
-    for (trouble, second) in [("os._exit(0)", "fail"), ("time.sleep(60)", "timeout")] {
+    let troubles = [("os._exit(0)", "fail"), ("time.sleep(60)", "timeout")];
+    for (level, (trouble, second)) in LEVELS.into_iter().flat_map(|it| troubles.map(|t| (it, t))) {
         // A server waits once for each fork, so this strikes as it forks the second test.
         let start = format!(
             "import os, time\nusual, calls = os.waitpid, []\n\
@@ -221,7 +352,7 @@ fn a_server_that_dies_or_hangs_gives_no_false_pass() {
         let config = if second == "timeout" { config } else { "" };
         let repo =
             Repo::with(&[("gate.toml", config), ("conftest.py", &start), ("test_a.py", tests)]);
-        let run = run(&repo, &[]);
+        let run = run(&repo, &[level]);
         run.exits(1).gives(&[
             ("test_a.py::test_first", "pass"),
             ("test_a.py::test_second", second),

@@ -102,6 +102,14 @@ fn every_ending_gets_its_status() {
         ("test_fatal.py", "error"),
         ("z_test.py", "skip"),
     ]);
+    if !is_pytest_before(9, 0) {
+        let subtests = run.test("test_a.py::Cases::test_one_subtest_fails").subtests;
+        assert_eq!(
+            Vec::from_iter(subtests.iter().map(|it| it.status.as_str())),
+            ["pass", "fail", "pass"]
+        );
+        run.says("FAIL    Cases.test_one_subtest_fails (number=1)");
+    }
     let table = [
         ("test_a.py::test_fails", "assert (1 + 1) == 3", "test_a.py:7"),
         ("test_a.py::test_skips", "not today", "test_a.py:9"),

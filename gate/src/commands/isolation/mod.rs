@@ -27,6 +27,11 @@ pub fn run(invocation: &Invocation, asked: Isolation) -> Result<u8> {
         ("--shard", flags.shard.is_some()),
         ("--base", flags.base.is_some()),
         ("--cover", flags.cover.is_some()),
+        ("--skip", !flags.skips.is_empty()),
+        ("--repeat", flags.repeat.is_some()),
+        ("--fail-fast", flags.fail_fast),
+        ("--no-capture", flags.no_capture),
+        ("-- ARGS", !flags.args.is_empty()),
     ];
     if let Some((flag, _)) = refused.iter().find(|(_, given)| *given) {
         return Err(usage(format!("`gate isolation` does not take {flag}; leave it out")));

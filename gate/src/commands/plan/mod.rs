@@ -11,7 +11,6 @@ use gate_runner::Options;
 use gate_runner::past::Past;
 
 use crate::invocation::{Invocation, remember};
-use crate::languages::RUNNER;
 use crate::{cli, exit, terminal};
 use load::{Loaded, load};
 
@@ -69,7 +68,8 @@ fn run_cases(invocation: &Invocation, asked: &cli::Plan, loaded: &Loaded) -> Res
     if let Some(target) = &asked.target {
         options.rerun.extend(["--target".into(), target.clone()]);
     }
-    let mut report = RUNNER.run(&workspace, &options)?;
+    let mut report = invocation.runner().run(&workspace, &options)?;
+    invocation.draft(&workspace, &mut report)?;
     remember(&workspace, &loaded.file, &mut report, &Options { stage: None, ..options });
     Ok(report)
 }

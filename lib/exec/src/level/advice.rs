@@ -65,6 +65,15 @@ pub fn unavailable(refusals: &[Refusal], was_asked: bool) -> String {
     refusals.iter().map(refused).chain(lower.map(String::from)).collect::<Vec<_>>().join("\n")
 }
 
+/// The error for a config with `image`, on a machine that refuses `full` for this reason.
+pub fn refused_for_an_image(why: &str) -> String {
+    let fix = fix(Level::Full, why, &Machine::read());
+    format!(
+        "`image` needs level full, and this machine refuses it: {why}\nTo get it: {fix}.\n\
+         Or start the gate in a container of that image, with a config that has no `image`."
+    )
+}
+
 /// What is known to stand in the way.
 #[derive(Default)]
 struct Machine {

@@ -5,12 +5,15 @@
 //! so are some flags that many programs share. Otherwise `y` may serve as both, unless the rule
 //! says.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use gate_aws::{Context, File};
 use gate_config::fake::Flag;
+use nix::errno::Errno;
 
 use super::flags::{Takes, is_flag, may_mean, rest_of_group, takes};
-use crate::wire::{Input, PathArg};
+use crate::wire::{Input, Output, PathArg};
 
 /// What a rule asks of each flag, by its name.
 pub type Flags = BTreeMap<String, Flag>;
@@ -176,16 +179,54 @@ pub fn file_scheme(value: &str) -> Option<&'static str> {
     ["file://", "fileb://"].into_iter().find(|scheme| value.starts_with(scheme))
 }
 
+/// What a reply comes to for one call.
+pub struct Answer {
+    pub output: Output,
+    /// Why that is not what the rule says, which fails the test.
+    pub fault: Option<String>,
+}
+
 /// One call to a faked program.
 pub struct CliCall<'a> {
     pub program: &'a str,
     pub args: Args<'a>,
     pub input: Input,
+    /// The caller's `AWS_DEFAULT_OUTPUT`.
+    pub aws_output: Option<String>,
+    /// Kept, since the ledger and the shim both need it.
+    pub answer: OnceCell<Answer>,
+    for_aws: OnceCell<gate_aws::Call>,
 }
 
 impl<'a> CliCall<'a> {
     /// A call whose input has not been collected yet.
     pub fn new(program: &'a str, args: &'a [String]) -> Self {
-        Self { program, args: Args::new(program, args), input: Input::default() }
+        Self {
+            program,
+            args: Args::new(program, args),
+            input: Input::default(),
+            aws_output: None,
+            answer: OnceCell::new(),
+            for_aws: OnceCell::new(),
+        }
+    }
+
+    /// The call as the AWS CLI would read it. Its input must have been collected.
+    pub fn for_aws(&self) -> &gate_aws::Call {
+        self.for_aws.get_or_init(|| {
+            let files = |path: &str| self.file_at(path);
+            let context = Context { files: &files, default_output: self.aws_output.as_deref() };
+            gate_aws::Call::read(self.args.texts, &context)
+        })
+    }
+
+    fn file_at(&self, path: &str) -> File<'_> {
+        let is_path = |place: &PathArg| self.args.texts[place.index][place.skip..] == *path;
+        let place = self.args.named_files().iter().position(is_path);
+        match place.and_then(|place| self.input.files.get(place)) {
+            Some(Ok(file)) if !file.cut && !file.open => File::Read(&file.bytes),
+            Some(Err(number)) => File::Unreadable(*number, Errno::from_raw(*number).desc()),
+            _ => File::Unknown,
+        }
     }
 }

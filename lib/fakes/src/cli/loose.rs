@@ -92,7 +92,7 @@ fn key_of(name: &str) -> impl Fn(&str) -> bool {
 /// Searches a value, and the call's files if it names one. A file that was not read whole may hold
 /// anything.
 fn holds(call: &CliCall, value: &str, is_wanted: &dyn Fn(&str) -> bool) -> bool {
-    let mut files = call.input.files.iter().filter(|_| file_scheme(value).is_some());
+    let mut files = call.input.files.iter().flatten().filter(|_| file_scheme(value).is_some());
     any_part(value, is_wanted)
         || files.any(|file| {
             file.cut || file.open || any_part(&String::from_utf8_lossy(&file.bytes), is_wanted)

@@ -2,7 +2,7 @@
 
 pub mod args;
 pub mod faults;
-mod flags;
+pub mod flags;
 mod loose;
 pub mod reply;
 pub mod rule;

@@ -2,22 +2,31 @@
 
 use std::time::Duration;
 
-use gate_config::fake::{FakeReply, WriteFile};
+use gate_aws::{Json, Refusal, Unprintable, cli_version};
+use gate_config::fake::{FakeReply, FakeRule, WriteFile};
 use gate_config::{ConfigError, Located};
 
-use super::args::{Args, Flags};
+use super::args::{Answer, Args, CliCall, Flags};
 use super::flags::{is_flag_name, not_a_flag};
 use crate::origin::Origin;
+use crate::text::short;
 use crate::wire::{Output, PathArg};
 
 /// What a faked program does for one call.
+#[derive(Default)]
 pub struct CliReply {
+    /// The real program answers, and the rest is empty.
+    pub is_real: bool,
     stdout: Vec<u8>,
+    /// For `aws`, what to make `stdout` of.
+    response: Option<Json>,
     stderr: Vec<u8>,
     /// The code of an AWS error, and the text that follows it.
     aws_error: Option<String>,
     message: Option<String>,
-    pub exit: i32,
+    exit: Option<u8>,
+    /// Whether the call and the response are held to the API's model.
+    is_checked: bool,
     pub delay: Duration,
     pub write: Option<FileWrite>,
 }
@@ -39,6 +48,7 @@ impl CliReply {
     pub fn compile(
         origin: &Origin,
         raw: &Located<FakeReply>,
+        rule: &FakeRule,
         flags: &Flags,
     ) -> Result<Self, ConfigError> {
         if raw.message.is_some() && raw.aws_error.is_none() {
@@ -48,15 +58,32 @@ impl CliReply {
         if raw.aws_error.as_ref().is_some_and(|code| code.trim().is_empty()) {
             return origin.refuse(raw, "`aws_error` is empty; write a code, like \"Throttling\"");
         }
+        let is_aws = rule.program.0 == "aws";
+        let is_checked = is_aws && rule.check.as_deref() != Some(&false);
+        let json = origin.json(&raw.json, &raw.json_file)?;
+        let has_other =
+            raw.stdout.is_some() || raw.stdout_file.is_some() || raw.aws_error.is_some();
+        let fault = "give only one of `json`, `stdout` and `aws_error`";
+        origin.check(raw, (json.is_some() && has_other).then_some(fault))?;
+        let mut stdout = origin.content("stdout", &raw.stdout, &raw.stdout_file)?;
+        let mut response = None;
+        match json {
+            Some((_, value)) if is_aws => {
+                origin.check(raw, is_checked.then(|| fault_in_response(rule, &value)).flatten())?;
+                response = Some(value);
+            }
+            Some((text, _)) => stdout = format!("{}\n", text.trim()).into(),
+            None => {}
+        }
         Ok(Self {
-            stdout: origin.content("stdout", &raw.stdout, &raw.stdout_file)?,
+            is_real: false,
+            stdout,
+            response,
             stderr: origin.content("stderr", &raw.stderr, &raw.stderr_file)?,
             aws_error: raw.aws_error.clone(),
             message: raw.message.clone(),
-            exit: raw
-                .exit
-                .unwrap_or(if raw.aws_error.is_some() { AWS_SERVICE_ERROR } else { 0 })
-                .into(),
+            exit: raw.exit,
+            is_checked,
             delay: raw.delay.map_or(Duration::ZERO, |time| time.0),
             write: raw
                 .write
@@ -66,23 +93,69 @@ impl CliReply {
         })
     }
 
-    /// Whether it counts as a success for `after`.
-    pub fn is_success(&self) -> bool {
-        self.exit == 0 && self.aws_error.is_none()
+    /// The last reply of a `passthrough` rule.
+    pub fn real() -> Self {
+        Self { is_real: true, ..Self::default() }
     }
 
-    /// What the shim prints, and its exit code.
-    pub fn output(&self, args: &Args) -> Output {
+    /// Whether it is written as a success.
+    pub fn is_success(&self) -> bool {
+        self.exit.unwrap_or(0) == 0 && self.aws_error.is_none()
+    }
+
+    /// What the shim prints for this call, and its exit code.
+    pub fn answer<'c>(&self, call: &'c CliCall) -> &'c Answer {
+        call.answer.get_or_init(|| match self.output(call) {
+            Ok(output) => Answer { output, fault: None },
+            Err(Unprintable::Refused(Refusal { stderr, exit, reason, is_unknown })) => Answer {
+                output: Output { stdout: Vec::new(), stderr: stderr.into(), exit: exit.into() },
+                fault: Some(format!(
+                    "the AWS CLI would refuse it: {}{}",
+                    short(&reason),
+                    if is_unknown { advice() } else { String::new() }
+                )),
+            },
+            Err(Unprintable::Unfit(why)) => {
+                Answer { output: Output::refusal(), fault: Some(short(&why)) }
+            }
+        })
+    }
+
+    fn output(&self, call: &CliCall) -> Result<Output, Unprintable> {
+        // A failure may answer anything, since code under test may repair its own wrong commands.
+        if self.is_checked
+            && self.is_success()
+            && let Some(refusal) = call.for_aws().refusal()
+        {
+            return Err(Unprintable::Refused(refusal.clone()));
+        }
+        let stdout = match &self.response {
+            Some(response) => call.for_aws().print(response, self.is_checked)?.into(),
+            None => self.stdout.clone(),
+        };
         let mut stderr = self.stderr.clone();
+        let mut exit = self.exit;
         if let Some(code) = &self.aws_error {
             // The code again, since any wording of ours might be taken for another error.
-            let message = self.message.as_ref().unwrap_or(code);
-            let operation = aws_operation(args);
-            let text = format!("An error occurred ({code}) when calling the {operation} operation");
-            stderr.extend(format!("\n{text}: {message}\n").bytes());
+            let failure = call.for_aws().failure(code, self.message.as_ref().unwrap_or(code));
+            stderr.extend(failure.stderr.bytes());
+            exit = exit.or(Some(failure.exit));
         }
-        Output { stdout: self.stdout.clone(), stderr, exit: self.exit }
+        Ok(Output { stdout, stderr, exit: exit.unwrap_or(0).into() })
     }
+}
+
+/// What to do if the fault is the model's age.
+fn advice() -> String {
+    format!(" (if it is newer than the AWS CLI {}, give the rule `check = false`)", cli_version())
+}
+
+/// What is wrong with a response, if the rule's words name its operation. Otherwise that is known
+/// only at each call.
+fn fault_in_response(rule: &FakeRule, response: &Json) -> Option<String> {
+    let [service, operation, ..] = rule.args.as_deref()?.as_slice() else { return None };
+    let why = gate_aws::check_response(service.as_str(), operation.as_str(), response).err()?;
+    Some(short(&why))
 }
 
 impl FileWrite {
@@ -125,35 +198,4 @@ impl FileWrite {
         };
         Ok(args.past_scheme(place))
     }
-}
-
-/// The exit code of the AWS CLI, version 2, for an error from a service.
-const AWS_SERVICE_ERROR: u8 = 254;
-
-/// The operation as the AWS CLI names it in an error, which code under test may read.
-fn aws_operation(args: &Args) -> String {
-    let words: Vec<&str> = args.certain_words().take(3).collect();
-    let command = match words[..] {
-        ["s3", "ls"] => "list-buckets",
-        ["s3", "ls" | "sync", ..] => "list-objects-v2",
-        ["s3", "cp" | "mv", from] if from.starts_with("s3://") => "head-object",
-        ["s3", "cp" | "mv", ..] => "put-object",
-        ["s3", "rm", ..] => "delete-object",
-        ["s3", "mb", ..] => "create-bucket",
-        ["s3", "rb", ..] => "delete-bucket",
-        ["ecr", "get-login-password", ..] => "get-authorization-token",
-        [_, command, ..] | [command] => command,
-        [] => "unknown",
-    };
-    let capitalized = |part: &str| match part {
-        "db" | "mfa" | "saml" | "ssh" => part.to_uppercase(),
-        _ => {
-            part.chars().take(1).flat_map(char::to_uppercase).chain(part.chars().skip(1)).collect()
-        }
-    };
-    command
-        .split('-')
-        .map(capitalized)
-        .collect::<String>()
-        .replace("OpenIdConnect", "OpenIDConnect")
 }

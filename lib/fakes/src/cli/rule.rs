@@ -36,12 +36,21 @@ impl CliRule {
             let fault = "with `exact`, `args` holds the flags too; move this one there";
             origin.check(wanted, raw.exact.then_some(fault))?;
         }
+        if let Some(check) = &raw.check {
+            let fault = "only calls to `aws` are checked; remove `check`";
+            origin.check(check, (program != "aws").then_some(fault))?;
+        }
         if let Some(words) = &raw.args {
             origin.check(words, faults::in_words(program, words))?;
         }
         let flags: Flags =
             raw.flags.iter().map(|(name, value)| (name.clone(), (**value).clone())).collect();
         let is_ban = is_ban(&raw.times);
+        let fault = "a ban answers no call; remove `passthrough` or `times`";
+        origin.check(raw, (is_ban && raw.passthrough).then_some(fault))?;
+        let compile = |reply: &_| CliReply::compile(origin, reply, raw, &flags);
+        let mut replies = origin.replies(&raw.replies, is_ban || raw.passthrough, compile)?;
+        replies.extend(raw.passthrough.then(|| Arc::new(CliReply::real())));
         Ok(Self {
             program: program.into(),
             words: raw.args.as_deref().cloned().unwrap_or_default(),
@@ -49,8 +58,7 @@ impl CliRule {
             stdin_matches: raw.stdin_matches.clone(),
             file_matches: raw.file_matches.clone(),
             is_ban,
-            replies: origin
-                .replies(&raw.replies, is_ban, |reply| CliReply::compile(origin, reply, &flags))?,
+            replies,
             flags,
         })
     }
@@ -68,8 +76,14 @@ impl CliRule {
         let Input { stdin, files } = &call.input;
         let in_stdin = |pattern| stdin.holds(pattern, self.is_ban);
         Mismatch::Content.unless(self.stdin_matches.as_ref().is_none_or(in_stdin))?;
-        let in_files = |pattern| files.iter().any(|file| file.holds(pattern, self.is_ban));
+        let in_files =
+            |pattern| files.iter().flatten().any(|file| file.holds(pattern, self.is_ban));
         Mismatch::Files.unless(self.file_matches.as_ref().is_none_or(in_files))
+    }
+
+    /// Whether the real program gets the calls after the written replies.
+    pub fn passes_through(&self) -> bool {
+        self.replies.last().is_some_and(|reply| reply.is_real)
     }
 
     /// The program and its words, for messages.

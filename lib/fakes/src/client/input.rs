@@ -45,13 +45,16 @@ impl<'a> Stdin<'a> {
         }
     }
 
-    /// `needs_stdin` when the answer depends on it, and not only the log.
-    pub fn collect(&self, needs_stdin: bool) -> Content {
+    /// `needs_stdin` when the answer depends on it, and not only the log. With `taken`, all that it
+    /// can't leave unread is added there.
+    pub fn collect(&self, needs_stdin: bool, taken: Option<&mut Vec<u8>>) -> Content {
         let silence = Duration::from_millis(if needs_stdin { 2000 } else { 200 });
         let timeouts = Timeouts { silence, deadline: Instant::now() + silence * 10 };
         match *self {
             Self::File(fd) => look_at_file(fd),
-            Self::Stream(fd) => look_at_pipe(fd, &timeouts).unwrap_or_else(|| drain(fd, &timeouts)),
+            Self::Stream(fd) => {
+                look_at_pipe(fd, &timeouts).unwrap_or_else(|| drain(fd, &timeouts, taken))
+            }
         }
     }
 }
@@ -105,17 +108,21 @@ fn look_at_pipe(_: BorrowedFd, _: &Timeouts) -> Option<Content> {
     None
 }
 
-/// Reads on past the limit, so that a large upload's writer is not ended by SIGPIPE.
-fn drain(fd: BorrowedFd, timeouts: &Timeouts) -> Content {
+/// Reads on past the limit, so that a large upload's writer is not ended by SIGPIPE. With `taken`,
+/// it leaves the rest for the real program.
+fn drain(fd: BorrowedFd, timeouts: &Timeouts, mut taken: Option<&mut Vec<u8>>) -> Content {
     let mut content = Content { open: true, ..Content::default() };
     let mut buffer = vec![0; BUFFER];
     while wait(fd, PollFlags::POLLIN, timeouts.silence) {
         match read(fd, &mut buffer) {
-            Ok(count @ 1..) => content.push(&buffer[..count]),
+            Ok(count @ 1..) => {
+                content.push(&buffer[..count]);
+                taken.iter_mut().for_each(|taken| taken.extend(&buffer[..count]));
+            }
             Err(Errno::EINTR | Errno::EAGAIN) => {}
             _ => return Content { open: false, ..content },
         }
-        if Instant::now() >= timeouts.deadline {
+        if Instant::now() >= timeouts.deadline || (content.cut && taken.is_some()) {
             break;
         }
     }
@@ -128,20 +135,22 @@ fn wait(fd: BorrowedFd, events: PollFlags, time: Duration) -> bool {
 }
 
 /// A file that can't be read matches nothing, and the report of the miss says how many were read.
-pub fn read_named_files(paths: &[&Path]) -> Vec<Content> {
+pub fn read_named_files(paths: &[&Path]) -> Vec<Result<Content, i32>> {
     let mut space = limits::CONTENT;
-    let readable = paths.iter().filter(|path| path.exists() && !path.is_dir()).filter_map(|path| {
+    let mut read = |path: &Path| -> io::Result<Content> {
+        let kind = path.metadata()?.file_type();
         // Opening a named pipe could block, and the real program would read it.
-        if !path.is_file() {
-            return Some(Content { open: *path != Path::new("/dev/null"), ..Content::default() });
+        if !kind.is_file() && !kind.is_dir() {
+            return Ok(Content { open: path != Path::new("/dev/null"), ..Content::default() });
         }
-        let mut bytes = read_past(path, space).ok()?;
+        let mut bytes = read_past(path, space)?;
         let cut = bytes.len() > space;
         bytes.truncate(space);
         space -= bytes.len();
-        Some(Content { bytes, cut, open: false })
-    });
-    readable.collect()
+        Ok(Content { bytes, cut, open: false })
+    };
+    let number = |error: io::Error| error.raw_os_error().unwrap_or(nix::libc::EIO);
+    paths.iter().map(|path| read(path).map_err(number)).collect()
 }
 
 /// Up to one byte more than `most`, which shows that the file is too long.

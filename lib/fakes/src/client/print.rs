@@ -24,7 +24,7 @@ pub fn finish(output: Output) -> i32 {
 }
 
 /// Unlike `write_all`, this waits on a descriptor that the parent made non-blocking, as Node does.
-fn print(to: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
+pub fn print(to: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
     while !bytes.is_empty() {
         let written = match nix::unistd::write(to, bytes) {
             Err(Errno::EAGAIN) => {

@@ -1,9 +1,10 @@
-//! Stands in for a program. It starts once for every faked call, so it parses no rules and starts
-//! no threads.
+//! Stands in for a program. It starts once for every faked call, so it parses no rules, and starts
+//! threads only for a real program.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, BufReader, ErrorKind};
+use std::mem::take;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 use super::input::{Stdin, read_named_files};
 use super::print::finish;
+use super::real;
 use crate::wire::{self, Input, Output, PathArg, Request, Step};
 
 /// Sends this process's call to the runner, and prints the reply.
@@ -26,14 +28,18 @@ pub(crate) fn call(
     mut runner: &UnixStream,
     program: &str,
     args: &[OsString],
-    stdin: BorrowedFd,
+    input: BorrowedFd,
 ) -> io::Result<Output> {
-    let stdin = Stdin::of(stdin);
+    let stdin = Stdin::of(input);
+    let mut taken = Vec::new();
     let texts = args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
-    wire::send(
-        &mut runner,
-        &Request::Call { program: program.into(), args: texts, has_stdin: stdin.is_some() },
-    )?;
+    let request = Request::Call {
+        program: program.into(),
+        args: texts,
+        has_stdin: stdin.is_some(),
+        aws_output: std::env::var("AWS_DEFAULT_OUTPUT").ok(),
+    };
+    wire::send(&mut runner, &request)?;
     let path_at = |place: PathArg| {
         let bytes = args.get(place.index).and_then(|arg| arg.as_bytes().get(place.skip..));
         bytes.map(|bytes| Path::new(OsStr::from_bytes(bytes))).ok_or(ErrorKind::InvalidData)
@@ -42,9 +48,14 @@ pub(crate) fn call(
     loop {
         match wire::receive(&mut steps)? {
             Step::Exit(output) => return Ok(output),
-            Step::Collect { needs_stdin, files } => {
-                let stdin =
-                    stdin.as_ref().map(|stdin| stdin.collect(needs_stdin)).unwrap_or_default();
+            Step::Run { path, records } => {
+                let ran = real::run(&path, program, args, (take(&mut taken), input), records);
+                wire::send(&mut runner, &ran.map_err(|error| error.to_string()))?;
+            }
+            Step::Collect { needs_stdin, keeps_stdin, files } => {
+                let taken = keeps_stdin.then_some(&mut taken);
+                let stdin = stdin.as_ref().map(|stdin| stdin.collect(needs_stdin, taken));
+                let stdin = stdin.unwrap_or_default();
                 let paths = files.into_iter().map(path_at).collect::<Result<Vec<_>, _>>()?;
                 wire::send(&mut runner, &Input { stdin, files: read_named_files(&paths) })?;
             }

@@ -76,14 +76,28 @@ impl Question for CliCall<'_> {
         match mismatch {
             Mismatch::Content => unsearched(&self.input.stdin, is_counted),
             Mismatch::Files => {
-                self.input.files.iter().find_map(|file| unsearched(file, is_counted))
+                self.input.files.iter().flatten().find_map(|file| unsearched(file, is_counted))
             }
             _ => None,
         }
     }
 
     fn outcome(&self, reply: &CliReply) -> (bool, Duration) {
-        (reply.is_success(), reply.delay)
+        (reply.is_success() && reply.answer(self).fault.is_none(), reply.delay)
+    }
+
+    fn is_pending(&self, reply: &CliReply) -> bool {
+        reply.is_real
+    }
+
+    fn fault(&self, reply: &CliReply) -> Option<String> {
+        let fault = reply.answer(self).fault.as_ref()?;
+        Some(format!("can't answer `{}`: {fault}", self.target()))
+    }
+
+    fn flaw(&self) -> Option<String> {
+        let refusal = (self.program == "aws").then(|| self.for_aws().refusal())??;
+        Some(format!("the AWS CLI would refuse this call: {}", short(&refusal.reason)))
     }
 
     fn record(&self, reply: Option<&CliReply>) -> Call {
@@ -91,7 +105,8 @@ impl Question for CliCall<'_> {
             program: Some(short(self.program)),
             args: Some(self.args.texts.iter().map(|arg| stored(arg.as_bytes())).collect()),
             stdin: self.input.stdin.stored(),
-            exit: Some(reply.map_or(TRIPWIRE_EXIT, |reply| reply.exit)),
+            exit: Some(reply.map_or(TRIPWIRE_EXIT, |reply| reply.answer(self).output.exit))
+                .filter(|_| reply.is_none_or(|reply| !reply.is_real)),
             ..Call::default()
         }
     }
@@ -120,7 +135,10 @@ impl Question for CliCall<'_> {
             Mismatch::Files => Explanation::not_found(
                 "file_matches",
                 &rule.file_matches,
-                format!("the call's readable files ({})", self.input.files.len()),
+                format!(
+                    "the call's readable files ({})",
+                    self.input.files.iter().flatten().count()
+                ),
             )?,
             _ => {
                 let alike = Some(likeness(&rule.program, self.program))

@@ -24,7 +24,7 @@ pub struct Explanation {
 impl Explanation {
     /// For a regex under `key` that found nothing in `place`.
     fn not_found(key: &str, pattern: &Option<Pattern>, place: String) -> Option<Self> {
-        Some(Self::plain(format!("`{key}` finds no `{}` in {place}", pattern.as_ref()?.0)))
+        Some(Self::plain(format!("`{key}` finds no `{}` in {place}", pattern.as_ref()?)))
     }
 
     /// For a mismatch that has no two sides to compare.
@@ -54,6 +54,18 @@ pub trait Question {
     fn unsearched(&self, mismatch: Mismatch, is_counted: bool) -> Option<String>;
     /// Whether the caller takes this reply to mean that the call worked, and its delay.
     fn outcome(&self, reply: &Self::Reply) -> (bool, Duration);
+    /// Whether that is known only later, when the ledger is asked to settle it.
+    fn is_pending(&self, _: &Self::Reply) -> bool {
+        false
+    }
+    /// Why the rule can't give this reply to this question, which fails the test.
+    fn fault(&self, _: &Self::Reply) -> Option<String> {
+        None
+    }
+    /// What is wrong with the question itself, whatever the rules are.
+    fn flaw(&self) -> Option<String> {
+        None
+    }
     /// The log's entry; no reply is a refusal.
     fn record(&self, reply: Option<&Self::Reply>) -> Call;
     /// One bounded line.
@@ -70,8 +82,12 @@ pub trait Question {
             let mismatch = self.check(rule).err()?;
             Some((rule, mismatch, self.explain(rule, mismatch)?))
         });
-        let (rule, _, nearest) =
-            explained.max_by(|a, b| a.1.cmp(&b.1).then(a.2.likeness.total_cmp(&b.2.likeness)))?;
-        Some(format!("{rule}: {}", crate::text::short(&nearest.why)))
+        let nearest = explained
+            .max_by(|a, b| a.1.cmp(&b.1).then(a.2.likeness.total_cmp(&b.2.likeness)))
+            .map(|(rule, _, nearest)| format!("{rule}: {}", crate::text::short(&nearest.why)));
+        match self.flaw() {
+            Some(flaw) => Some(format!("{}; {flaw}", nearest.as_deref().unwrap_or("none"))),
+            None => nearest,
+        }
     }
 }

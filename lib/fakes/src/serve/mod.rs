@@ -4,5 +4,6 @@ pub mod connection;
 pub mod control;
 pub mod dns;
 pub mod http;
+mod real;
 pub mod shim;
 pub mod state;

@@ -1,12 +1,13 @@
 //! What the threads that serve one test share.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gate_config::TestIds;
 
 use crate::closing::Closing;
 use crate::ledger::{Findings, Ledger};
+use crate::passthrough::Passthrough;
 use crate::rules::Rules;
 use crate::web::authority::Authority;
 
@@ -18,6 +19,9 @@ pub struct State {
     pub authority: Arc<Authority>,
     /// How often `gate fake add` was called.
     pub additions: AtomicU64,
+    pub passthrough: Passthrough,
+    /// How many calls real programs are answering.
+    pub real_calls: AtomicUsize,
     pub closing: Closing,
     ledger: Mutex<Ledger>,
 }
@@ -30,6 +34,8 @@ impl State {
             listed: Arc::clone(&rules.1),
             authority,
             additions: AtomicU64::new(0),
+            passthrough: Passthrough::default(),
+            real_calls: AtomicUsize::new(0),
             closing: Closing::default(),
             ledger: Mutex::new(Ledger::new(rules)),
         }

@@ -38,10 +38,10 @@ fn words_and_flags_match_as_documented() {
     ];
     for (rule, call, matches) in cases {
         let fakes = Fixture::new(&format!(
-            "[[fake]]\nprogram = '{}'\n{rule}",
+            "[[fake]]\nprogram = '{}'\n{rule}\nreplies = [{{ exit = 1 }}]",
             call.split(' ').next().unwrap()
         ));
-        assert_eq!(fakes.run(call).exit == 0, matches, "{rule} on `{call}`");
+        assert_eq!(fakes.run(call).exit == 1, matches, "{rule} on `{call}`");
     }
 }
 
@@ -53,8 +53,8 @@ fn replies_come_in_order_and_the_last_repeats() {
          { stdout_file = 'reply.txt', stderr = 'e', exit = 3 }]\n[[fake]]\nprogram = 'gh'",
     );
     let first = fakes.run("aws --region r rds create-db-instance");
-    let expected = "\nAn error occurred (Throttling) when calling the CreateDBInstance \
-        operation: Rate exceeded\n";
+    let expected = "\naws: [ERROR]: An error occurred (Throttling) when calling the \
+        CreateDBInstance operation (reached max retries: 2): Rate exceeded\n";
     assert_eq!((first.exit, text(&first.stderr).as_str()), (254, expected));
     for _ in 0..2 {
         assert_eq!(
@@ -70,11 +70,11 @@ fn replies_come_in_order_and_the_last_repeats() {
 fn a_miss_is_neutral_and_explained() {
     let fakes = Fixture::new(
         "[[fake]]\nprogram = 'aws'\nargs = ['ec2', 'run-instances']
-         [[fake]]\nprogram = 'aws'\nargs = ['ec2', 'create-vpc']\nflags = { --cidr = '10.*' }",
+         [[fake]]\nprogram = 'aws'\nargs = ['ec2', 'create-vpc']\nflags = { --cidr-block = '10.*' }",
     );
     for call in [
-        "aws ec2 create-vpc --cidr invalid",
-        "aws ec2 create-vpc --cidr invalid",
+        "aws ec2 create-vpc --cidr-block invalid",
+        "aws ec2 create-vpc --cidr-block invalid",
         "aws ec2 create-vpcs",
         "gh",
     ] {
@@ -86,11 +86,10 @@ fn a_miss_is_neutral_and_explained() {
     let findings = fakes.finish();
     assert_eq!(
         targets(&findings),
-        ["aws ec2 create-vpc --cidr invalid", "aws ec2 create-vpcs", "gh"]
+        ["aws ec2 create-vpc --cidr-block invalid", "aws ec2 create-vpcs", "gh"]
     );
     let [flag, word, other] = &findings.leaks[..] else { unreachable!() };
-    let nearest =
-        r#"gate.toml:4 (aws ec2 create-vpc): it wants --cidr "10.*", and the call has "invalid""#;
+    let nearest = r#"gate.toml:4 (aws ec2 create-vpc): it wants --cidr-block "10.*", and the call has "invalid""#;
     assert_eq!((flag.count, flag.nearest.as_deref()), (2, Some(nearest)));
     assert!(
         word.nearest
@@ -113,7 +112,10 @@ fn files_in_the_arguments_are_searched_and_written() {
              'reply.txt' } }]",
     );
     let invoke = |body| {
-        format!("aws bedrock-runtime invoke-model --body fileb://{body} {} --region r", path("out"))
+        format!(
+            "aws bedrock-runtime invoke-model --model-id m --body fileb://{body} {} --region r",
+            path("out")
+        )
     };
     assert_eq!(fakes.run(&invoke(path("other"))).exit, 97);
     assert_eq!(fakes.run(&invoke(path("in"))).exit, 0);
@@ -130,14 +132,14 @@ fn files_in_the_arguments_are_searched_and_written() {
 
 #[test]
 fn stdin_from_a_late_or_large_writer_is_matched_and_logged() {
-    let fakes = Fixture::new("[[fake]]\nprogram = 'aws'\nstdin_matches = 'end$'");
+    let fakes = Fixture::new("[[fake]]\nprogram = 'doctl'\nstdin_matches = 'end$'");
     for size in [1, 300_000] {
         let (reader, mut writer) = io::pipe().unwrap();
         let writing = thread::spawn(move || {
             thread::sleep(Duration::from_millis(50));
             writer.write_all(("x".repeat(size) + "end").as_bytes())
         });
-        assert_eq!(fakes.run_with(&words("aws"), reader).exit, 0);
+        assert_eq!(fakes.run_with(&words("doctl"), reader).exit, 0);
         writing.join().unwrap().unwrap();
     }
     let calls = fakes.finish().calls;
@@ -147,25 +149,25 @@ fn stdin_from_a_late_or_large_writer_is_matched_and_logged() {
 
 #[test]
 fn a_silent_stdin_does_not_hang() {
-    let fakes = Fixture::new("[[fake]]\nprogram = 'aws'");
+    let fakes = Fixture::new("[[fake]]\nprogram = 'doctl'");
     let ((pipe, _writer), (socket, _peer)) = (io::pipe().unwrap(), UnixStream::pair().unwrap());
-    assert_eq!(fakes.run_with(&words("aws"), pipe).exit, 0);
-    assert_eq!(fakes.run_with(&words("aws"), socket).exit, 0);
+    assert_eq!(fakes.run_with(&words("doctl"), pipe).exit, 0);
+    assert_eq!(fakes.run_with(&words("doctl"), socket).exit, 0);
 }
 
 #[test]
 fn stdin_is_left_for_the_next_reader() {
-    let fakes = Fixture::new("[[fake]]\nprogram = 'aws'");
+    let fakes = Fixture::new("[[fake]]\nprogram = 'doctl'");
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(b"one\ntwo\n").unwrap();
     file.seek(io::SeekFrom::Start(4)).unwrap();
-    fakes.run_with(&words("aws"), &file);
+    fakes.run_with(&words("doctl"), &file);
     assert_eq!(io::read_to_string(file).unwrap(), "two\n");
 
     let (reader, mut writer) = io::pipe().unwrap();
     writer.write_all(b"two\n").unwrap();
     drop(writer);
-    fakes.run_with(&words("aws"), &reader);
+    fakes.run_with(&words("doctl"), &reader);
     assert_eq!(
         io::read_to_string(reader).unwrap(),
         if cfg!(target_os = "linux") { "two\n" } else { "" }
@@ -180,7 +182,12 @@ fn a_shim_that_died_before_it_was_accepted_is_recorded() {
     let mut frame = Vec::new();
     wire::send(
         &mut frame,
-        &Request::Call { program: "aws".into(), args: vec!["s3".into()], has_stdin: true },
+        &Request::Call {
+            program: "aws".into(),
+            args: vec!["s3".into()],
+            has_stdin: true,
+            aws_output: None,
+        },
     )
     .unwrap();
     for sent in [&frame[..], &frame[..6], &[]] {
@@ -194,13 +201,14 @@ fn a_shim_that_died_before_it_was_accepted_is_recorded() {
 
 #[test]
 fn closing_ends_delays_and_idle_connections() {
-    let fakes =
-        Fixture::new("[[fake]]\nprogram = 'aws'\nreplies = [{ delay = '50ms' }, { delay = '1m' }]");
+    let fakes = Fixture::new(
+        "[[fake]]\nprogram = 'doctl'\nreplies = [{ delay = '50ms' }, { delay = '1m' }]",
+    );
     let start = Instant::now();
-    fakes.run("aws");
+    fakes.run("doctl");
     assert!(start.elapsed() >= Duration::from_millis(50));
     thread::scope(|scope| {
-        scope.spawn(|| fakes.run("aws"));
+        scope.spawn(|| fakes.run("doctl"));
         scope.spawn(|| fakes.talk(|still_open| still_open));
         scope.spawn(|| fakes.connect(|still_open| still_open));
         thread::sleep(Duration::from_millis(20));

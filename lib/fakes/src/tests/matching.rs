@@ -34,7 +34,9 @@ fn check_calls(cases: &[(&str, &str, Matches)]) {
         let ask = |fakes: &Fixture| {
             drop(fakes.session.state.ledger().answer(&CliCall::new(&line[0], &line[1..])))
         };
-        let found = check(&format!("[[fake]]\nprogram = '{}'", line[0]), keys, ask);
+        // A failure may answer any call, and rules must read even one that the AWS CLI would refuse.
+        let start = format!("[[fake]]\nprogram = '{}'\nreplies = [{{ exit = 1 }}]", line[0]);
+        let found = check(&start, keys, ask);
         (found != *wanted).then(|| format!("{keys} on `{call}`: {found:?}"))
     });
     assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
@@ -272,11 +274,11 @@ fn an_offered_rule_answers_only_what_was_seen() {
     let cases = [
         ("aws --profile dev sts get-caller-identity", "aws --profile dev ec2 delete-vpc"),
         ("aws --version", "aws ec2 delete-vpc --version"),
-        ("aws", "aws ec2 delete-vpc"),
-        ("aws ec2", "aws ec2 delete-vpc"),
-        ("aws ec2 delete-vpc --dry-run", "aws ec2 delete-vpc"),
-        ("aws ec2 stop --ids a", "aws ec2 stop --ids a b"),
-        ("aws ec2 stop --ids a b", "aws ec2 stop --ids a c"),
+        ("gh", "gh repo delete"),
+        ("aws configure", "aws configure set region r"),
+        ("aws ec2 delete-vpc --vpc-id v --dry-run", "aws ec2 delete-vpc --vpc-id v"),
+        ("aws ec2 stop-instances --instance-ids a", "aws ec2 stop-instances --instance-ids a b"),
+        ("aws ec2 stop-instances --instance-ids a b", "aws ec2 stop-instances --instance-ids a c"),
         ("aws s3 rm s3://tmp/*", "aws s3 rm s3://tmp/all"),
         ("kubectl -n x get pods", "kubectl -n x delete pods"),
         ("docker ps", "docker rm ps"),

@@ -83,7 +83,12 @@ fn call_frame() -> Vec<u8> {
     let mut frame = Vec::new();
     wire::send(
         &mut frame,
-        &Request::Call { program: "aws".into(), args: vec!["s3".into()], has_stdin: true },
+        &Request::Call {
+            program: "aws".into(),
+            args: vec!["s3".into()],
+            has_stdin: true,
+            aws_output: None,
+        },
     )
     .unwrap();
     frame
@@ -176,7 +181,7 @@ proptest! {
 
     #[test]
     fn a_call_survives_the_wire(args in vec(argument(), 0..7), has_stdin in any::<bool>()) {
-        let call = Request::Call { program: "aws".into(), args, has_stdin };
+        let call = Request::Call { program: "aws".into(), args, has_stdin, aws_output: None };
         let mut frame = Vec::new();
         wire::send(&mut frame, &call).unwrap();
         prop_assert_eq!(wire::receive::<Request>(&mut &frame[..]).unwrap(), call);

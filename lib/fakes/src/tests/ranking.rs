@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::*;
 use crate::cli::args::CliCall;
 
-fn aws(keys: &str) -> String {
-    format!("[[fake]]\nprogram = 'aws'\n{keys}\n")
+fn fake(keys: &str) -> String {
+    format!("[[fake]]\nprogram = 'doctl'\n{keys}\n")
 }
 
 fn http(keys: &str) -> String {
@@ -25,14 +25,14 @@ fn config(text: &str) -> Rules {
 
 #[test]
 fn every_ban_outranks_every_answer_and_outlasts_reset() {
-    let rules = aws("")
-        + &aws("args = ['delete']\ntimes = { max = 0 }")
-        + &aws("args = ['prod']\ntimes = 0");
+    let rules = fake("")
+        + &fake("args = ['delete']\ntimes = { max = 0 }")
+        + &fake("args = ['prod']\ntimes = 0");
     for rules in [compile(&rules).unwrap(), compile(&rules).unwrap().without_assertions()] {
         let fakes = Fixture::with(rules);
         fakes.control(Command::Reset);
-        fakes.add(&aws("args = ['delete']"));
-        assert_eq!([fakes.run("aws list").exit, fakes.run("aws delete prod").exit], [0, 97]);
+        fakes.add(&fake("args = ['delete']"));
+        assert_eq!([fakes.run("doctl list").exit, fakes.run("doctl delete prod").exit], [0, 97]);
         fakes.control(Command::Reset);
         let broken = fakes.finish().broken;
         assert!(
@@ -53,8 +53,8 @@ fn a_count_may_be_a_range() {
     ];
     for (times, words, holds) in cases {
         for (count, holds) in holds.into_iter().enumerate() {
-            let fakes = Fixture::new(&aws(&format!("times = {times}")));
-            (0..count).for_each(|_| drop(fakes.run("aws")));
+            let fakes = Fixture::new(&fake(&format!("times = {times}")));
+            (0..count).for_each(|_| drop(fakes.run("doctl")));
             let broken = fakes.finish().broken.concat();
             assert!(
                 if holds { broken.is_empty() } else { broken.contains(words) },
@@ -67,10 +67,10 @@ fn a_count_may_be_a_range() {
 #[test]
 fn after_needs_a_success_and_after_failure_a_failure() {
     let cases = [
-        (aws("replies = [{}]"), true),
-        (aws("replies = [{ aws_error = 'Throttling' }]"), false),
-        (aws("replies = [{ aws_error = 'Throttling', exit = 0 }]"), false),
-        (aws("replies = [{ exit = 1 }]"), false),
+        (fake("replies = [{}]"), true),
+        (fake("replies = [{ aws_error = 'Throttling' }]"), false),
+        (fake("replies = [{ aws_error = 'Throttling', exit = 0 }]"), false),
+        (fake("replies = [{ exit = 1 }]"), false),
         (http("host = 'a.test'\nreplies = [{ status = 299 }]"), true),
         (http("host = 'a.test'\nreplies = [{ status = 300 }]"), false),
         (
@@ -84,7 +84,7 @@ fn after_needs_a_success_and_after_failure_a_failure() {
                 "{first}name = 'first'\n[[fake]]\nprogram = 'gh'\n{key} = 'first'"
             ));
             drop((
-                fakes.run("aws"),
+                fakes.run("doctl"),
                 fakes.post("a.test", "/", ""),
                 fakes.run("gh"),
                 fakes.run("gh"),
@@ -97,10 +97,10 @@ fn after_needs_a_success_and_after_failure_a_failure() {
 #[test]
 fn an_answer_that_is_still_delayed_has_not_succeeded() {
     let fakes = Fixture::new(
-        &(aws("name = 'a'\nreplies = [{ delay = '1h' }]")
+        &(fake("name = 'a'\nreplies = [{ delay = '1h' }]")
             + "[[fake]]\nprogram = 'gh'\nafter = 'a'"),
     );
-    fakes.session.state.ledger().answer(&CliCall::new("aws", &[]));
+    fakes.session.state.ledger().answer(&CliCall::new("doctl", &[]));
     thread::sleep(Duration::from_millis(1));
     fakes.run("gh");
     assert!(fakes.finish().broken[0].contains("after `a` has succeeded"));
@@ -108,8 +108,8 @@ fn an_answer_that_is_still_delayed_has_not_succeeded() {
 
 #[test]
 fn a_ban_on_input_that_never_ended_fails() {
-    let fakes = Fixture::new(&(aws("stdin_matches = 'secret'\ntimes = 0") + &aws("")));
-    let mut call = CliCall::new("aws", &[]);
+    let fakes = Fixture::new(&(fake("stdin_matches = 'secret'\ntimes = 0") + &fake("")));
+    let mut call = CliCall::new("doctl", &[]);
     call.input.stdin.open = true;
     assert!(fakes.session.state.ledger().answer(&call).is_some());
     assert!(fakes.finish().broken[0].contains("not read to its end"));
@@ -119,11 +119,12 @@ fn a_ban_on_input_that_never_ended_fails() {
 fn a_match_is_a_list_and_a_whole_id_selects_only_itself() {
     let fakes = Fixture::with(Rules::default().among(listed()));
     fakes.add(
-        &(aws("match = 'm::Test'\nargs = ['a']")
-            + &aws("match = ['TestTwo', 'm::TestOne']\nargs = ['b']")),
+        &(fake("match = 'm::Test'\nargs = ['a']")
+            + &fake("match = ['TestTwo', 'm::TestOne']\nargs = ['b']")),
     );
-    assert_eq!([fakes.run("aws a").exit, fakes.run("aws b").exit], [97, 0]);
-    let warnings = compile(&aws("match = ['TestTwo', 'Tree']")).unwrap().among(listed()).warnings();
+    assert_eq!([fakes.run("doctl a").exit, fakes.run("doctl b").exit], [97, 0]);
+    let warnings =
+        compile(&fake("match = ['TestTwo', 'Tree']")).unwrap().among(listed()).warnings();
     assert!(
         matches!(&warnings[..], [only] if only.contains("no test matches \"Tree\"")),
         "{warnings:?}"
@@ -173,11 +174,11 @@ fn a_hidden_rule_is_reported() {
         ("host = 'a'\nquery_matches = 'a'", "host = 'a'", false),
         ("host = 'a'\nbody_matches = 'a'", "host = 'a'", false),
     ];
-    let programs = programs.map(|(upper, lower, hidden)| (aws(upper) + &aws(lower), hidden));
+    let programs = programs.map(|(upper, lower, hidden)| (fake(upper) + &fake(lower), hidden));
     let hosts = hosts.map(|(upper, lower, hidden)| (http(upper) + &http(lower), hidden));
     let others = [
-        (aws("args = ['a']") + &aws("times = 0"), true),
-        (aws("") + "[[fake]]\nprogram = 'gh'", false),
+        (fake("args = ['a']") + &fake("times = 0"), true),
+        (fake("") + "[[fake]]\nprogram = 'gh'", false),
     ];
     for (rules, hidden) in programs.into_iter().chain(hosts).chain(others) {
         let warnings = compile(&rules).unwrap().among(listed()).warnings();
@@ -197,24 +198,24 @@ fn a_hidden_rule_is_reported() {
 
 #[test]
 fn a_hidden_assertion_never_passes_and_an_override_is_no_fault() {
-    let capped = aws("args = ['a']\ntimes = { max = 2 }");
-    for lower in [&capped, &aws("after = 'first'")] {
-        let error = compile(&(aws("name = 'first'") + lower)).unwrap_err().0;
+    let capped = fake("args = ['a']\ntimes = { max = 2 }");
+    for lower in [&capped, &fake("after = 'first'")] {
+        let error = compile(&(fake("name = 'first'") + lower)).unwrap_err().0;
         assert!(error.starts_with("gate.toml:4: ") && error.contains("checks nothing"), "{error}");
     }
     compile(
-        &(aws("match = 'One'") + &capped + "match = 'Two'\n" + &aws("times = 1\nmatch = 'One'")),
+        &(fake("match = 'One'") + &capped + "match = 'Two'\n" + &fake("times = 1\nmatch = 'One'")),
     )
     .unwrap();
-    compile(&(aws("times = 0") + &capped)).unwrap();
+    compile(&(fake("times = 0") + &capped)).unwrap();
 
-    let file = compile(&aws("")).unwrap();
+    let file = compile(&fake("")).unwrap();
     assert!(
         Fixture::with(file.then(&compile(&capped).unwrap())).finish().broken[0]
             .contains("checks nothing")
     );
     let overridden = file.then(&config(&capped));
     assert_eq!([overridden.warnings(), Fixture::with(overridden).finish().broken], [[""; 0]; 2]);
-    assert!(file.then(&config(&aws("times = 0"))).warnings()[0].contains("narrow that ban"));
-    assert_eq!(config(&(aws("") + &aws(""))).warnings().len(), 1);
+    assert!(file.then(&config(&fake("times = 0"))).warnings()[0].contains("narrow that ban"));
+    assert_eq!(config(&(fake("") + &fake(""))).warnings().len(), 1);
 }

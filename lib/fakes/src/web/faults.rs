@@ -44,7 +44,6 @@ pub fn in_header(name: &str, value: &Glob) -> Option<String> {
 /// Why no query can match this regex, if that is so.
 pub fn in_query(pattern: &Pattern) -> Option<&'static str> {
     pattern
-        .0
         .as_str()
         .starts_with(r"^\?")
         .then_some("the query starts after the `?`; remove it from `query_matches`")

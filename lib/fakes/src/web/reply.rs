@@ -37,7 +37,10 @@ impl WebReply {
     /// Checks a reply, and reads the file that it names.
     pub fn compile(origin: &Origin, raw: &Located<HttpReply>) -> Result<Self, ConfigError> {
         let body = origin.content("body", &raw.body, &raw.body_file)?;
-        let is_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['));
+        let json = origin.json(&raw.json, &raw.json_file)?;
+        let is_json =
+            json.is_some() || matches!(body.trim_ascii_start().first(), Some(b'{' | b'['));
+        let body = json.map_or(body, |(text, _)| text.into());
         let (pieces, content_type) = match (&raw.chunks, &raw.events) {
             (_, Some(events)) => {
                 (events.iter().map(event_text).collect(), Some("text/event-stream"))
@@ -80,6 +83,7 @@ impl WebReply {
         }
         let bodies = [
             raw.body.is_some() || raw.body_file.is_some(),
+            raw.json.is_some() || raw.json_file.is_some(),
             raw.chunks.is_some(),
             raw.events.is_some(),
         ];
@@ -94,7 +98,7 @@ impl WebReply {
             (!(200..=599).contains(&self.status), "write a `status` from 200 to 599"),
             (
                 bodies.iter().filter(|given| **given).count() > 1,
-                "give only one of `body`, `chunks` and `events`",
+                "give only one of `body`, `json`, `chunks` and `events`",
             ),
             (
                 has_body && !self.may_have_body(),

@@ -7,7 +7,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use gate_report::{Counts, IsolationReport, Report, Verdict};
 use gate_text::count;
 use ring::digest::{SHA256, digest};
-use serde_json::Value;
 
 use crate::describe;
 use crate::text::{clip, escape_html, fair_share, size};
@@ -25,7 +24,7 @@ const LEAST_TEXT: usize = 1 << 10;
 /// Writes the page for a run.
 pub fn write_html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let summary = Counts::of(&report.tests).to_string();
-    let data = serde_json::to_value(report)?;
+    let data = embedded(&serde_json::to_string(report)?)?;
     write_page("gate", report.verdict, &summary, &report.level, RUN_SCRIPT, data, out)
 }
 
@@ -37,7 +36,7 @@ pub fn write_isolation_html(report: &IsolationReport, out: &mut dyn Write) -> io
         count(report.compared, "test"),
         count(report.poisons.len(), "poison")
     );
-    let data = serde_json::to_value(report)?;
+    let data = embedded(&serde_json::to_string(report)?)?;
     write_page(
         "gate isolation",
         report.verdict,
@@ -56,13 +55,9 @@ fn write_page(
     summary: &str,
     level: &str,
     script: &str,
-    mut data: Value,
+    data: String,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut sizes = Vec::new();
-    each_text(&mut data, &mut |text| sizes.push(size(text)));
-    let share = fair_share(sizes, ALL_TEXT, MOST_TEXT).max(LEAST_TEXT);
-    each_text(&mut data, &mut |text| *text = clip(text, share).into_owned());
     // Browsers hash a script after they have normalised its line ends, which a checkout may
     // have changed.
     let style = STYLE.replace('\r', "");
@@ -79,18 +74,45 @@ fn write_page(
         level = escape_html(level),
         style_hash = hash(&style),
         script_hash = hash(&script),
-        // Only `<` can end a script element or open a comment in it.
-        data = serde_json::to_string(&data)?.replace('<', "\\u003c"),
+        data = data,
     )
 }
 
-fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
-    match value {
-        Value::String(text) => visit(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| each_text(field, visit)),
-        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+/// A report's JSON with each text cut to its share, and safe in a script element. It works on the
+/// JSON as written, since a tree of values would take several times the report's memory.
+fn embedded(json: &str) -> io::Result<String> {
+    let mut sizes = Vec::new();
+    each_text(json, |_, text| {
+        sizes.push(size(text));
+        Ok(())
+    })?;
+    let share = fair_share(sizes, ALL_TEXT, MOST_TEXT).max(LEAST_TEXT);
+    let mut data = String::new();
+    // Only `<` can end a script element or open a comment in it.
+    let mut add = |json: &str| data += &json.replace('<', "\\u003c");
+    let rest = each_text(json, |before, text| {
+        add(before);
+        add(&serde_json::to_string(&clip(text, share))?);
+        Ok(())
+    })?;
+    add(rest);
+    Ok(data)
+}
+
+/// Visits each string that is no key, with the JSON since the last one. Returns what is left.
+fn each_text(json: &str, mut visit: impl FnMut(&str, &str) -> io::Result<()>) -> io::Result<&str> {
+    let mut visited = 0;
+    let mut read = 0;
+    while let Some(start) = json[read..].find('"').map(|at| read + at) {
+        let mut strings = serde_json::Deserializer::from_str(&json[start..]).into_iter::<String>();
+        let text = strings.next().transpose()?.unwrap_or_default();
+        read = start + strings.byte_offset();
+        if !json[read..].starts_with(':') {
+            visit(&json[visited..start], &text)?;
+            visited = read;
+        }
     }
+    Ok(&json[visited..])
 }
 
 fn hash(source: &str) -> String {

@@ -14,6 +14,9 @@ function testRow(test) {
       "td.why",
       test.triage && badge("plain", test.triage),
       notes > 0 && badge("plain", notes === 1 ? "1 note" : `${notes} notes`),
+      test.part && badge("plain", partText(test.part)),
+      test.repeats && badge("plain", repeatsText(test.repeats)),
+      redSubtestsText(test),
       reasonOf(test),
     ),
     h("td.time", test.status !== "not-run" && duration(test.seconds)),
@@ -58,6 +61,7 @@ function searchable(test) {
     test.leaks.map(leakText),
     test.notes.map(leakText),
     test.calls.map(callText),
+    (test.subtests ?? []).map((subtest) => subtest.name),
     test.broken,
     test.hints,
   ].flat();
@@ -82,6 +86,9 @@ showPage(
   report.error && h("div.notice.fail", h("b", "Error"), h("p", report.error)),
   notice("warn", "This level lacks", report.lacks && [report.lacks]),
   notice("warn", "Warnings", report.warnings),
+  notice("warn", "Filters", report.filters?.map((filter) => h("code", filter))),
+  notice("warn", "Left out by --skip", report.skips?.map((filter) => h("code", filter))),
+  notice("warn", "The tests' arguments", report.args && [h("code", report.args.join(" "))]),
   notice("warn", "Left out", report.left_out.map(leftOut)),
   notice("plain", "Holes", report.holes.map((hole) => h("code", hole))),
   toolbar({

@@ -3,6 +3,43 @@
 const leakText = (leak) => `${leak.kind} ${leak.target}`;
 const reasonOf = (test) => test.reason ?? test.leaks.map(leakText)[0] ?? test.broken?.[0];
 
+const isRed = (status) => ["fail", "timeout"].includes(status);
+const partText = ({ only, skip }) => [only && `only ${only.join(", ")}`, skip && `without ${skip.join(", ")}`].filter(Boolean).join("; ");
+const repeatsText = ({ runs, failures }) => `${number(failures)} of ${number(runs)} runs failed`;
+
+/** The red subtests, without any that only holds a red one. */
+function redSubtests(test) {
+  const red = (test.subtests ?? []).filter((subtest) => isRed(subtest.status));
+  const above = ({ name }) => [...name.matchAll(/\//g)].map((slash) => name.slice(0, slash.index));
+  const parents = new Set(red.flatMap(above));
+  return red.filter((subtest) => !parents.has(subtest.name));
+}
+
+function redSubtestsText(test) {
+  const names = redSubtests(test).map((subtest) => subtest.name);
+  const more = names.length > 3 ? ` and ${number(names.length - 3)} more` : "";
+  return names.length > 0 && `${names.slice(0, 3).join(", ")}${more}: `;
+}
+
+function subtestTable(subtests) {
+  const row = ({ name, status, seconds }) => h("tr", h("td", h("code", name)), h("td", badge(status)), h("td", duration(seconds)));
+  const table = pagedTable(".calls", ["Subtest", "Status", "Time"].map((name) => h("th", name)), row);
+  table.show(subtests);
+  return table.element;
+}
+
+/** The red ones are in view, and the rest are folded. */
+function subtestDetails(test) {
+  const red = redSubtests(test);
+  const others = (test.subtests ?? []).filter((subtest) => !isRed(subtest.status));
+  const parts = [
+    red.length > 0 && subtestTable(red),
+    others.length > 0 && h("details", h("summary", `${number(others.length)} not red`), subtestTable(others)),
+    test.more_subtests > 0 && h("p.muted", `And ${number(test.more_subtests)} more.`),
+  ];
+  return parts.some(Boolean) && parts;
+}
+
 function callText(call) {
   if (call.program === undefined) {
     return `${call.method ?? ""} ${call.host ?? ""}${call.path ?? ""}${call.query ? `?${call.query}` : ""}`;
@@ -47,6 +84,9 @@ function testDetails(test) {
   return [
     part("Reason", (test.reason || overruled) && [test.reason, overruled && h("p.muted", overruled)]),
     part("Where", location && h("code", location.file, location.line && `:${location.line}`)),
+    part("Ran in part", test.part && partText(test.part)),
+    part("Repeats", test.repeats && repeatsText(test.repeats)),
+    part("Subtests", subtestDetails(test)),
     part("Triage", test.triage && [h("b", test.triage), test.evidence && `: ${test.evidence}`]),
     part("Leaks", (test.leaks.length > 0 || moreLeaks) && [test.leaks.map(leakDetails), moreLeaks]),
     part("Assertions", list(test.broken)),

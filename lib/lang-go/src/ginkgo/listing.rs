@@ -36,15 +36,17 @@ struct DryRun {
     specs: Vec<Event>,
 }
 
-/// Lists the specs of a package that has been built. `bootstrap` is the test that runs them.
+/// Lists the specs of a package that has been built. `bootstrap` is the test that runs them, and
+/// `args` are the suite's, with any from the command line after them.
 pub fn list(
     setup: &Setup,
     context: &mut Context,
     package: &Package,
     bootstrap: &str,
+    args: &[String],
 ) -> Result<SpecList> {
     let Context { workspace, snapshot, work_dir, .. } = *context;
-    let name = format!("{}.specs", digest(&(&package.import_path, &setup.labels, &setup.args)));
+    let name = format!("{}.specs", digest(&(&package.import_path, &setup.labels, args)));
     let record = work_dir.path.join(setup.out()).join(name);
     let key = setup.tree_key(context);
     if let Some(specs) = key.recall(&record) {
@@ -56,9 +58,13 @@ pub fn list(
             .notify(gate_suite::Event::Warning(&format!("{id} runs as one test, because {why}")));
         Ok(SpecList::Whole)
     };
-    let first = match dry_run(setup, context, package, bootstrap)? {
+    let first = match dry_run(setup, context, package, bootstrap, args)? {
         Ok(first) => first,
         Err(End::Code(0)) => return Ok(SpecList::Whole),
+        // The flag may be another package's. If a spec of this one is selected, it fails.
+        Err(_) if args != setup.args => {
+            return list(setup, context, package, bootstrap, &setup.args);
+        }
         Err(_) => return whole("Ginkgo's dry run of it failed"),
     };
     if first.suite.focused {
@@ -69,7 +75,7 @@ pub fn list(
     }
     // A text with an address or a random name in it would match nothing in the next process.
     let keys = |run: &DryRun| run.specs.iter().map(|spec| spec.key.clone()).collect::<Vec<_>>();
-    if !dry_run(setup, context, package, bootstrap)?
+    if !dry_run(setup, context, package, bootstrap, args)?
         .is_ok_and(|second| keys(&second) == keys(&first))
     {
         return whole("the texts of its specs change from run to run");
@@ -86,13 +92,14 @@ fn dry_run(
     context: &mut Context,
     package: &Package,
     bootstrap: &str,
+    args: &[String],
 ) -> Result<Result<DryRun, End>> {
     let config = &context.workspace.config;
     let command = setup
         .binary(package)
         .arg(format!("-test.run=^{bootstrap}$"))
         .args(["-ginkgo.dry-run", "-gate.list"])
-        .args(&setup.args);
+        .args(args);
     let mut events = Vec::new();
     let mut rest = ClippedOutput::default();
     let mut lines = Lines::new(|line| match Event::read(line) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gate_suite::{ClippedOutput, Outcome, ReportedResult, Snapshot};
 
-use crate::ginkgo_probe::{Event, Kind, MARKER, Spec};
+use crate::ginkgo_probe::{Event, Kind, MARKER, Spec, is_progress};
 use crate::output;
 
 /// Splits one process's output among the specs that it runs.
@@ -54,8 +54,7 @@ impl<'a> Reader<'a> {
         let Some((unfinished, event)) = Event::read(line) else {
             return if line.contains(&MARKER[0]) { Some(line) } else { self.keep(line) };
         };
-        let is_progress = ["", "S", "P", "•"].iter().any(|mark| unfinished == mark.as_bytes());
-        let rest = if is_progress { None } else { self.keep(unfinished) };
+        let rest = if is_progress(unfinished) { None } else { self.keep(unfinished) };
         match (event.kind, self.place) {
             (Kind::Start, _) => {
                 let ours = self.waiting.get_mut(&*event.key).and_then(Vec::pop);

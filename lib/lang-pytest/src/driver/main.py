@@ -1,4 +1,4 @@
-"""Runs pytest for the gate: main.py list|run|serve|probe [--NAME VALUE]... -- PYTEST_ARGS..."""
+"""Runs pytest for the gate: main.py list|run|debug|serve|probe [--NAME VALUE]... -- PYTEST_ARGS..."""
 
 # multiprocessing imports this file again in the processes that a test spawns.
 if __name__ == "__main__":

@@ -76,6 +76,7 @@ pub fn try_fixes(
             for (path, why) in wanted.withheld.iter().take(MOST_WITHHELD) {
                 words::add_withheld(entry, path, why);
             }
+            entry.hints.extend(wanted.refused.as_deref().map(words::for_a_refused_write));
         }
     }
     tried

@@ -149,15 +149,12 @@ impl<'a> OtherConfig<'a> {
         let ids: BTreeSet<_> = entries.iter().map(|entry| entry.id.clone()).collect();
         debug!("a trial of {ids:?} with {fixes:?}");
         let options = Options {
-            only: Some(ids.iter().cloned().collect()),
-            filters: Vec::new(),
             stage: Some(entries[0].stage.clone()),
             level: Some(self.tests.context.sandbox.level),
             live: false,
+            write_back: false,
             retries: Some(retries),
-            shard: None,
-            base: None,
-            ..self.tests.options.clone()
+            ..self.tests.options.for_entries(entries)
         };
         let executors = Executors::new(start);
         let runner = Runner { executors: &executors, ..self.runner };

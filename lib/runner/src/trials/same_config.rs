@@ -4,7 +4,6 @@
 use std::slice::from_ref;
 
 use anyhow::Result;
-use gate_config::Level;
 use gate_report::{Fix, FixKind, Status, TestResult};
 use gate_sandbox::TreeMode;
 use gate_trace::Seen;
@@ -52,7 +51,7 @@ pub fn try_no_fork(
     let forks = table.map_or(name == FORKING_KIND, |table| {
         *table.kind == FORKING_KIND && table.fork != Some(false)
     });
-    if !forks || tests.context.sandbox.level != Level::Full {
+    if !forks || !tests.context.sandbox.can_fork() {
         return Ok(None);
     }
     let fixed = confirm(tests, budget, (from_ref(batch), Start::Afresh), vec![(id, batch)])?;

@@ -31,11 +31,13 @@ pub struct Wanted {
     pub fixes: BTreeSet<Fix>,
     /// Each file that it asked for and that no trial may show, with the reason.
     pub withheld: BTreeMap<String, &'static str>,
+    /// A path among the builds' output that it tried to write.
+    pub refused: Option<String>,
 }
 
 /// `seen` is empty if it was not watched, as a build never is.
 pub fn by(context: &Context, entry: &TestResult, seen: &Seen) -> Wanted {
-    let mut wanted = Wanted::default();
+    let mut wanted = Wanted { refused: seen.refused.first().cloned(), ..Wanted::default() };
     // Below this level nothing would keep a program off the network.
     if context.sandbox.level >= Level::Confined {
         let hinted = entry.hints.iter();

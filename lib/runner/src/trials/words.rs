@@ -52,3 +52,11 @@ pub fn add_withheld(entry: &mut TestResult, path: &str, why: &str) {
          To show it: {line}"
     ));
 }
+
+/// No setting helps here: what one test wrote there, the next would find.
+pub fn for_a_refused_write(path: &str) -> String {
+    format!(
+        "It tried to write {path}. What a build made, such as Cargo's OUT_DIR, is read-only to \
+         tests. Write below TMPDIR or CARGO_TARGET_TMPDIR."
+    )
+}

@@ -18,6 +18,7 @@ use super::file_states::{self, FileStates};
 use super::moves;
 use super::rootfs::{self, ReusableRootfs, Rootfs};
 use super::setup::Setup;
+use super::traced::{Launcher, TO_CHOOSE_PIDS, ToTracer};
 use crate::channel::Channel;
 use crate::protocol::{Ended, Progress, answer};
 use crate::spec::{End, Spec, Traces};
@@ -63,24 +64,42 @@ pub fn report(to_worker: &Channel, finished: Result<Finished>) -> Result<()> {
     to_worker.send(&Progress::Other(Report { ended, untouched }), &descriptors)
 }
 
-/// Runs the command to its end, with no capabilities. Call it in a populated rootfs.
+/// Runs the command to its end, with no capabilities. Call it in a populated rootfs. `tracer` is
+/// the way to the worker's, if its reads are traced.
 pub fn run(
     setup: &Setup,
     spec: &Spec,
     streams: [OwnedFd; 3],
     rootfs: &Rootfs,
     worker: &Channel,
+    tracer: Option<ToTracer>,
 ) -> Result<Finished> {
-    drop_privileges(setup, CapabilitySet::empty())?;
+    drop_privileges(setup, if tracer.is_some() { TO_CHOOSE_PIDS } else { CapabilitySet::empty() })?;
     if spec.terminal {
         sys::take_terminal(streams[0].as_fd()).context("take the terminal")?;
     }
     let moves = if spec.watch_moves { moves::watch()? } else { None };
-    let end = process::launch(spec, streams)
-        .and_then(|launched| launched.map_or_else(|code| Ok(End::Code(code)), wait_for));
+    let end = launch(setup, spec, streams, tracer).and_then(|(launched, launcher)| {
+        let end = launched.map_or_else(|code| Ok(End::Code(code)), wait_for)?;
+        launcher.filter(|_| end != End::Code(0)).map_or(Ok(()), Launcher::close_the_count)?;
+        Ok(end)
+    });
     let ((end, mut traces), _) = finish(setup, end, rootfs, worker)?;
     traces.interference = moves.and_then(|seen| seen.try_iter().last()).transpose()?;
     Ok(((end, traces), None))
+}
+
+/// Like [`process::launch`], and traced if there is a way to the worker's tracer.
+fn launch(
+    setup: &Setup,
+    spec: &Spec,
+    streams: [OwnedFd; 3],
+    tracer: Option<ToTracer>,
+) -> Result<(Result<Pid, i32>, Option<Launcher>)> {
+    let Some(tracer) = tracer else { return Ok((process::launch(spec, streams)?, None)) };
+    let as_untraced = (2, CapabilitySet::empty());
+    let (launched, launcher) = Launcher::launch(setup.layout, spec, streams, tracer, as_untraced)?;
+    Ok((launched, Some(launcher)))
 }
 
 /// Takes on the state that the command inherits, with only these capabilities.
@@ -113,6 +132,7 @@ pub fn traces_in_files(setup: &Setup, rootfs: &Rootfs) -> Result<Traces> {
     let scratch_full = space.blocks_available() == 0 || space.files_available() == 0;
     Ok(Traces {
         written: rootfs::written_paths(rootfs, setup.layout),
+        changes: setup.layout.keeps_changes.then(|| rootfs::changes(rootfs, setup.layout).into()),
         scratch_full,
         ..Traces::default()
     })

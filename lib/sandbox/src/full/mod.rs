@@ -8,7 +8,7 @@ mod etc;
 mod file_states;
 mod init;
 mod layers;
-mod mounts;
+pub mod mounts;
 mod moves;
 mod network;
 mod programs;
@@ -18,6 +18,7 @@ mod server;
 mod setup;
 mod system_data;
 mod template;
+mod traced;
 mod users;
 
 use std::net::TcpListener;
@@ -28,7 +29,8 @@ use nix::poll::PollTimeout;
 
 use crate::channel::readable;
 use crate::layout::Layout;
-use crate::protocol::{Change, Channels, Progress, Request, answer};
+use crate::protocol::{Change, Changed, Channels, Progress, Request, answer};
+use crate::spec;
 use running::{KeptState, Running};
 use setup::{Setup, set_up};
 
@@ -39,6 +41,7 @@ pub fn serve(layout: &Layout, channels: &Channels) -> Result<()> {
     const MAIN: usize = 0;
     const SIDE: usize = 1;
     const INIT: usize = 2;
+    const CALLS: usize = 3;
     let Channels { main, side } = channels;
     let users = users::enter_namespace(main)?;
     let (mut setup, _sockets) = channels.send_ready(set_up(layout, users))?;
@@ -47,10 +50,14 @@ pub fn serve(layout: &Layout, channels: &Channels) -> Result<()> {
     loop {
         let mut watched = vec![main.as_fd(), side.as_fd()];
         watched.extend(running.as_ref().map(|running| running.report.as_fd()));
+        watched.extend(running.as_ref().and_then(Running::calls));
         let ready =
             readable(&watched, running.as_ref().map_or(PollTimeout::NONE, Running::next_check))?;
-        if let Some(running) = running.as_mut().filter(|_| !ready.contains(&true)) {
+        if let Some(running) = &mut running {
             running.limit_disk(&mut kept)?;
+            if ready.get(CALLS) == Some(&true) {
+                running.hear(&mut kept)?;
+            }
         }
         if let Some(current) = running.take_if(|_| ready[INIT]) {
             let progress = match current.report.try_receive()? {
@@ -74,10 +81,10 @@ pub fn serve(layout: &Layout, channels: &Channels) -> Result<()> {
             match (main.try_receive()?, &mut running) {
                 (None, _) => return Ok(()),
                 (Some((Request::Run(spec), streams)), _) => {
-                    match Running::start(&mut setup, &mut kept, spec, streams) {
+                    match Running::start(&mut setup, &mut kept, *spec, streams) {
                         Ok(Some(started)) => running = Some(started),
                         not_started => main.send(
-                            &Progress::Other(answer(not_started.map(|_| server::absent()))),
+                            &Progress::Other(answer(not_started.map(|_| spec::absent()))),
                             &[],
                         )?,
                     }
@@ -95,13 +102,16 @@ pub fn serve(layout: &Layout, channels: &Channels) -> Result<()> {
     }
 }
 
-fn make_change(setup: &mut Setup, change: Change) -> Result<Option<TcpListener>> {
+fn make_change(setup: &mut Setup, change: Change) -> Result<Changed> {
+    let mut changed = Changed::default();
     match change {
-        Change::AddShim(name) => setup.bins.add_shim(&name).map(|()| None),
+        Change::AddShim(name) => setup.bins.add_shim(&name)?,
         // The runner answers the packets, and knows these already.
-        Change::DeadEnds(_) => Ok(None),
+        Change::DeadEnds(_) | Change::TakeBlocked => {}
         Change::OpenPort(address) => {
-            TcpListener::bind(address).map(Some).with_context(|| format!("bind {address}"))
+            let listener = TcpListener::bind(address).with_context(|| format!("bind {address}"))?;
+            changed.listener = Some(listener);
         }
     }
+    Ok(changed)
 }

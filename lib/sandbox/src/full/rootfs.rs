@@ -23,6 +23,7 @@ use crate::files::{self, PathContext};
 use crate::layout::{Access, Layout};
 use crate::paths::{self, under};
 use crate::spec::{Role, Spec, Traces, TreeMode};
+use crate::tree_changes::TreeChanges;
 
 /// Tests use it as a place that is closed to them. Toolchains may be mounted below it.
 pub const ROOTS_HOME: &str = "/root";
@@ -201,7 +202,7 @@ fn add_tree(root: &Path, mode: TreeMode, layers: Place) -> Result<bool> {
     let place = under(root, paths::TREE);
     match mode {
         TreeMode::Direct => mounts::bind(source, &place).map(|()| false),
-        TreeMode::Layered
+        TreeMode::Layered | TreeMode::OfTests
             if layers != Place::Nowhere
                 && mounts::overlay(&[source], &Path::new(ROOTFS).join(TREE_LAYER), &place)
                     .is_ok() =>
@@ -209,7 +210,9 @@ fn add_tree(root: &Path, mode: TreeMode, layers: Place) -> Result<bool> {
             Ok(true)
         }
         // Overlays stack only two deep, so a nested gate may be refused one.
-        TreeMode::Layered | TreeMode::Copied => files::copy_tree(source, &place).map(|()| false),
+        TreeMode::Layered | TreeMode::OfTests | TreeMode::Copied => {
+            files::copy_tree(source, &place).map(|()| false)
+        }
     }
 }
 
@@ -331,6 +334,25 @@ pub fn written_paths(rootfs: &Rootfs, layout: &Layout) -> Vec<String> {
         None if rootfs.go_to_layer().is_err() => vec![".".into()],
         None => name_written(in_layer(), layout),
     }
+}
+
+/// What became of all that a command touched in the tree. Call it in the rootfs.
+pub fn changes(rootfs: &Rootfs, layout: &Layout) -> TreeChanges {
+    let mut touched = vec![PathBuf::new()];
+    match &rootfs.copied {
+        Some(before) => touched.extend(in_copy(before)),
+        None if rootfs.is_layered && rootfs.go_to_layer().is_ok() => touched.extend(in_layer()),
+        None => {}
+    }
+    let mut changes = TreeChanges::default();
+    // The folders above show what went with one that was replaced.
+    for path in touched.iter().flat_map(|path| path.ancestors()) {
+        let place = Path::new(paths::TREE).join(path);
+        if layout.mounts.iter().all(|mount| !place.starts_with(&mount.at)) {
+            changes.add(path, &place);
+        }
+    }
+    changes
 }
 
 /// Call it in the layer that took the writes.

@@ -1,6 +1,7 @@
 //! The worker's side of a command: starts its init, signals it, and takes its report.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use nix::poll::PollTimeout;
@@ -15,9 +16,10 @@ use super::layers::{DiskLayers, Place};
 use super::rootfs::{self, ReusableRootfs};
 use super::server::{self, Server, Servers};
 use super::setup::Setup;
+use super::traced::{ToTracer, Tracing};
 use crate::channel::{Channel, retry};
 use crate::protocol::Ended;
-use crate::spec::{End, Forking, Role, Spec, Traces, TreeMode};
+use crate::spec::{self, End, Forking, Role, Spec, Traces, TreeMode};
 
 /// How many milliseconds pass between two looks at how much a test has written to disk.
 const DISK_CHECK_MS: u16 = 500;
@@ -39,6 +41,8 @@ pub struct Running {
     layers: Option<DiskLayers>,
     /// How many bytes a test's layers on disk may hold. No mount option can limit those.
     disk_limit: Option<u64>,
+    disk_checked: Instant,
+    tracing: Option<Tracing>,
 }
 
 enum Kind {
@@ -76,12 +80,18 @@ impl Running {
         setup.disk_layers = layers.as_ref().map(|layers| layers.path().into());
         let disk_limit =
             (layers.is_some() && spec.role == Role::Test).then_some(setup.layout.limits.scratch);
+        let starts_traced = spec.traces_reads && !matches!(spec.forking, Forking::From(_));
+        let (mut tracing, tracer) =
+            starts_traced.then(|| Tracing::awaiting(setup.layout)).transpose()?.flatten().unzip();
         let ((init, report), kind) = match spec.forking {
-            Forking::No => (start_ordinary(setup, &spec, streams, untouched)?, Kind::Ordinary),
+            Forking::No => {
+                (start_ordinary(setup, &spec, streams, untouched, tracer)?, Kind::Ordinary)
+            }
             Forking::Serve(number) => {
                 let (socket, far_end) = Channel::pair()?;
                 streams[0] = far_end.into();
-                let serve = |worker: &Channel| server::run(setup, &spec, streams, &socket, worker);
+                let serve =
+                    |worker: &Channel| server::run(setup, &spec, streams, &socket, worker, tracer);
                 (
                     init::start(NAMESPACES, serve)?,
                     Kind::Server { number, spec: Box::new(spec), socket },
@@ -89,13 +99,28 @@ impl Running {
             }
             Forking::From(number) => {
                 let Some(server) = kept.servers.pick(number, &spec) else { return Ok(None) };
+                let listener = server.listener.as_ref();
+                tracing = listener.map(|it| Tracing::of_copy(setup.layout, it)).transpose()?;
                 match server.start_copy(setup, &spec, streams)? {
                     Some(started) => (started, Kind::Copy),
                     None => return kept.servers.end_last().map(|()| None),
                 }
             }
         };
-        Ok(Some(Self { init, report, killed: false, kind, layers, disk_limit }))
+        let disk_checked = Instant::now();
+        let killed = false;
+        Ok(Some(Self { init, report, killed, kind, layers, disk_limit, disk_checked, tracing }))
+    }
+
+    /// What to wait on before [`Self::hear`], if the command is traced.
+    pub fn calls(&self) -> Option<BorrowedFd<'_>> {
+        self.tracing.as_ref().filter(|_| !self.killed).and_then(Tracing::descriptor)
+    }
+
+    /// Takes one traced call.
+    pub fn hear(&mut self, kept: &mut KeptState) -> Result<()> {
+        let goes_on = self.tracing.as_mut().map_or(Ok(true), Tracing::hear)?;
+        if goes_on { Ok(()) } else { self.kill(kept) }
     }
 
     /// How long the worker may wait before it calls [`Self::limit_disk`].
@@ -105,7 +130,12 @@ impl Running {
 
     /// Kills a test that has written too much to disk.
     pub fn limit_disk(&mut self, kept: &mut KeptState) -> Result<()> {
-        if self.fills_disk() { self.kill(kept) } else { Ok(()) }
+        if self.killed || self.disk_checked.elapsed().as_millis() < DISK_CHECK_MS.into() {
+            return Ok(());
+        }
+        let is_full = self.fills_disk();
+        self.disk_checked = Instant::now();
+        if is_full { self.kill(kept) } else { Ok(()) }
     }
 
     fn fills_disk(&self) -> bool {
@@ -131,7 +161,9 @@ impl Running {
     pub fn finish_unreported(self) -> Result<Ended> {
         // An init can be reaped only after every process in its namespace has gone.
         let status = retry(|| waitpid(self.init, None))?;
-        let traces = Traces { scratch_full: self.fills_disk(), ..Traces::default() };
+        let scratch_full = self.fills_disk();
+        let reads = self.tracing.and_then(Tracing::finish).map(|(reads, _)| reads);
+        let traces = Traces { scratch_full, reads, ..Traces::default() };
         Ok(match self.killed {
             true => Ok((End::Signal(Signal::SIGKILL as i32), traces)),
             false => Err(format!("the sandbox's init process died: {status:?}")),
@@ -146,7 +178,9 @@ impl Running {
         kept: &mut KeptState,
     ) -> Result<Ended> {
         let Report { mut ended, untouched } = report;
+        let (reads, listener) = self.tracing.take().and_then(Tracing::finish).unzip();
         if let Ok((_, traces)) = &mut ended {
+            traces.reads = reads;
             traces.scratch_full |= self.fills_disk();
         }
         kept.untouched = untouched
@@ -164,6 +198,7 @@ impl Running {
                     init: self.init,
                     pids,
                     socket,
+                    listener,
                     startup_changes,
                     _layers: self.layers,
                 })?;
@@ -172,7 +207,8 @@ impl Running {
             // fall.
             Kind::Server { .. } => {
                 retry(|| waitpid(self.init, None))?;
-                return Ok(ended.map(|_| server::absent()));
+                let (end, absent) = spec::absent();
+                return Ok(ended.map(|(_, traces)| (end, Traces { reads: traces.reads, ..absent })));
             }
             Kind::Copy if !served && !self.killed => kept.servers.end_last()?,
             Kind::Copy | Kind::Ordinary => {}
@@ -193,6 +229,7 @@ fn start_ordinary(
     spec: &Spec,
     streams: [OwnedFd; 3],
     untouched: Option<ReusableRootfs>,
+    tracer: Option<ToTracer>,
 ) -> Result<(Pid, Channel)> {
     let namespaces =
         if untouched.is_some() { NAMESPACES - CloneFlags::CLONE_NEWNS } else { NAMESPACES };
@@ -207,11 +244,11 @@ fn start_ordinary(
                     ReusableRootfs::new(rootfs, setup)?
                 }
                 // A whole copy of the tree would take too long to look over.
-                rootfs => return init::run(setup, spec, streams, &rootfs, worker),
+                rootfs => return init::run(setup, spec, streams, &rootfs, worker, tracer),
             },
         };
         let began = CoarseTime::now()?;
-        let (ran, _) = init::run(setup, spec, streams, &reusable.rootfs, worker)?;
+        let (ran, _) = init::run(setup, spec, streams, &reusable.rootfs, worker, tracer)?;
         Ok((ran, reusable.is_untouched(setup, began).then_some(reusable)))
     })
 }

@@ -102,6 +102,9 @@ fn add_gate(view: &Path, layout: &Layout, users: Users) -> Result<()> {
     let shim = under(view, paths::SHIM);
     let mode = fs::metadata(&layout.gate).context("find the gate's binary")?.permissions().mode();
     mounts::make_place(&layout.gate, &shim)?;
+    if Path::new(paths::LIBRARIES).is_dir() {
+        mounts::show_read_only(paths::LIBRARIES.as_ref(), &under(view, paths::LIBRARIES))?;
+    }
     if users.stand_in && mode & 0o005 != 0o005 {
         fs::copy(&layout.gate, &shim).context("copy the gate's binary")?;
         return Ok(files::set_mode(&shim, 0o755)?);

@@ -28,8 +28,17 @@ const CACHES: &str = "c";
 /// Empties the caches that tests share below `full`, which last between runs. Call it while no
 /// worker has this scratch folder.
 pub fn empty_shared_caches(scratch: &Path) -> io::Result<()> {
-    let mut bases = external_dirs::of(scratch).into_iter().chain([scratch.join(BASE)]);
-    bases.try_for_each(|base| files::remove(&base.join(CACHES)))
+    bases(scratch).try_for_each(|base| files::remove(&base.join(CACHES)))
+}
+
+/// The folders that tests have been given below `full` for the cache that is mounted `at` this path.
+pub fn shared_caches(scratch: &Path, at: &Path) -> impl Iterator<Item = PathBuf> {
+    bases(scratch).map(move |base| under(base.join(CACHES), at)).filter(|cache| cache.is_dir())
+}
+
+/// Where [`WorkerDirs::base`] may be.
+fn bases(scratch: &Path) -> impl Iterator<Item = PathBuf> {
+    external_dirs::of(scratch).into_iter().chain([scratch.join(BASE)])
 }
 
 /// The real folders that stand for the fixed paths.
@@ -70,7 +79,7 @@ impl WorkerDirs {
     /// What a command gets for a mount.
     ///
     /// A cache can't have a private layer here. One whose path means nothing to its tool is swapped
-    /// for one of the gate's own, which all but toolchains share. Any other can only be read.
+    /// for one of the gate's own, which all but toolchains share. The operator's can only be read.
     pub fn host_path(&self, mount: &Mount, role: Role) -> PathBuf {
         let is_swapped =
             matches!(mount.access, Access::Cache { .. }) && mount.at.starts_with(GATES_OWN);

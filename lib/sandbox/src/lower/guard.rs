@@ -3,6 +3,8 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::BorrowedFd;
+#[cfg(target_os = "linux")]
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -26,6 +28,9 @@ pub enum Writes {
 pub trait Guard {
     /// Gets ready for a command, which already has its real paths.
     fn begin(&mut self, spec: &mut Spec, allowed: AllowedPaths, programs: &Programs) -> Result<()>;
+    /// Has it find the next command's reads, if it can.
+    #[cfg(target_os = "linux")]
+    fn trace(&mut self, _places: crate::tracer::places::Places) {}
     /// Runs in the process that will start the command.
     fn enter(&self, _worker: &Channel) -> Result<()> {
         Ok(())
@@ -42,11 +47,26 @@ pub trait Guard {
     fn handle_ready(&mut self, _ready: &[bool]) -> Result<()> {
         Ok(())
     }
+    /// What a server's copy enters, so that it can't reach the server. None if there can be none.
+    #[cfg(target_os = "linux")]
+    fn rules_for_copies(&self) -> Result<Option<OwnedFd>> {
+        Ok(None)
+    }
+    /// Gives up where the command's calls are heard, which a server's copies inherit.
+    #[cfg(target_os = "linux")]
+    fn set_aside(&mut self) -> Option<OwnedFd> {
+        None
+    }
+    /// For a copy, in place of [`Self::entered`].
+    #[cfg(target_os = "linux")]
+    fn take_up(&mut self, _listener: Option<OwnedFd>) {}
     fn add_shim(&mut self, _name: &str) {}
     /// Only a guard that judges addresses can use them.
     fn set_dead_ends(&mut self, _dead_ends: Vec<DeadEnd>) {}
     /// None if clients reach this address some other way.
     fn open_port(&mut self, address: SocketAddr) -> Result<Option<TcpListener>>;
+    /// Moves what it has blocked so far to `traces`.
+    fn take_blocked(&mut self, _traces: &mut Traces) {}
     /// Returns what the guard saw. Call it once every process has ended.
     fn finish(&mut self) -> (Traces, Writes);
 }
@@ -59,6 +79,8 @@ pub struct AllowedPaths {
     pub temp: PathBuf,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
+    /// Those of `writable` that are put back after the command.
+    pub restored: Vec<PathBuf>,
 }
 
 impl AllowedPaths {
@@ -72,6 +94,7 @@ impl AllowedPaths {
             if spec.tree == TreeMode::Direct { layout.tree.clone() } else { under(rootfs, TREE) };
         let mut writable =
             vec![tree, under(rootfs, HOME), under(rootfs, TEMP), short.temp(), short.runtime()];
+        let restored = writable.clone();
         writable.push(dirs.lasting_temp());
         for mount in &layout.mounts {
             let host_path = dirs.host_path(mount, spec.role);
@@ -81,6 +104,9 @@ impl AllowedPaths {
                 Access::Output => spec.role != Role::Test,
                 Access::Cache { .. } => spec.role == Role::Toolchain || host_path != mount.host,
             };
+            if host_path != mount.host {
+                readable.push(mount.host.clone());
+            }
             // Guards compare real paths. One that is missing gets no rule.
             let host_path = host_path.canonicalize().unwrap_or(host_path);
             if writes {
@@ -89,7 +115,7 @@ impl AllowedPaths {
                 readable.push(host_path);
             }
         }
-        Self { rootfs: rootfs.into(), temp: short.temp(), readable, writable }
+        Self { rootfs: rootfs.into(), temp: short.temp(), readable, writable, restored }
     }
 
     /// Whether the command may at least read this real path.

@@ -13,6 +13,8 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use crate::files::{self, PathContext, digest};
+use crate::paths::{TREE, under};
+use crate::tree_changes::TreeChanges;
 
 /// What must be at a path.
 pub enum Planned {
@@ -38,6 +40,18 @@ pub struct Restored {
     pub differed: Vec<PathBuf>,
     /// Each folder of the plan that it went through.
     pub folders: Vec<PathBuf>,
+    /// If there is one, it gets what differed in the tree, before that is put back.
+    pub changes: Option<Box<TreeChanges>>,
+}
+
+impl Restored {
+    fn keep(&mut self, path: &Path, place: &Path) {
+        if let Some(changes) = &mut self.changes
+            && let Ok(path) = path.strip_prefix(under("", TREE))
+        {
+            changes.add_all(path, place);
+        }
+    }
 }
 
 impl Mirror {
@@ -164,6 +178,7 @@ impl Mirror {
             return Ok(false);
         }
         restored.differed.push(path.into());
+        restored.keep(path, &place);
         if found.is_some() {
             files::remove(&place)?;
         }
@@ -192,6 +207,7 @@ impl Mirror {
     fn remove_stray(&self, path: &Path, restored: &mut Restored) -> io::Result<()> {
         let place = self.top.join(path);
         let named = restored.differed.len();
+        restored.keep(path, &place);
         if place.symlink_metadata()?.is_dir() {
             // What can't be read is named by its folder.
             let inside = WalkDir::new(&place)
@@ -208,7 +224,7 @@ impl Mirror {
 }
 
 /// No program can set the time of the last change back.
-fn stamp(file: &Metadata) -> u64 {
+pub fn stamp(file: &Metadata) -> u64 {
     digest((
         file.ino(),
         file.size(),

@@ -11,30 +11,34 @@ mod dirs;
 mod guard;
 mod mirror;
 mod path_map;
+#[cfg(target_os = "linux")]
+mod places;
 mod root;
 mod rootfs;
+#[cfg_attr(not(target_os = "linux"), path = "no_servers.rs")]
+mod servers;
 mod supervisor;
 mod unmonitored;
 
-use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use gate_config::Level;
 use nix::poll::PollTimeout;
 
 use crate::channel::readable;
 use crate::layout::{Layout, Program};
-use crate::protocol::{Change, Channels, Endpoint, Progress, Request, Sockets, answer};
-use crate::spec::{End, Forking, Role, Spec, Traces, TreeMode};
+use crate::protocol::{Change, Changed, Channels, Endpoint, Progress, Request, Sockets, answer};
+use crate::spec::{self, End, Role, Spec, Traces, TreeMode};
 use crate::{descendants, process};
 use dirs::WorkerDirs;
-use guard::{AllowedPaths, Guard};
+use guard::{AllowedPaths, Guard, Writes};
 use rootfs::Rootfs;
+use servers::{Part, Servers, Settled};
 use supervisor::Supervisor;
 
-pub use dirs::{ShortDir, empty_shared_caches};
+pub use dirs::{ShortDir, empty_shared_caches, shared_caches};
 pub use path_map::PathMap;
 
 /// Starts each command in a rootfs and clears up after it, until the runner hangs up.
@@ -43,7 +47,13 @@ pub fn serve(level: Level, layout: &Layout, channels: &Channels) -> Result<()> {
     let served = worker.until_hung_up(channels);
     // No namespace ends with this process, so it ends the rest itself: also when the gate was
     // killed.
-    served.and(worker.running.take().map_or(Ok(()), |running| running.supervisor.kill()))
+    let ended = worker.running.take().map_or(Ok(()), |mut running| running.supervisor.kill());
+    served.and(ended).and(worker.servers.end_all())
+}
+
+/// The role whose rootfs a command gets.
+fn rootfs_owner(role: Role, tree: TreeMode) -> Role {
+    if tree == TreeMode::OfTests { Role::Test } else { role }
 }
 
 struct Worker<'a> {
@@ -52,11 +62,14 @@ struct Worker<'a> {
     guard: Box<dyn Guard + 'a>,
     /// Kept from one test to the next.
     test_rootfs: Option<Rootfs>,
+    /// They know their files by the paths of `test_rootfs`.
+    servers: Servers,
     running: Option<Running>,
 }
 
 struct Running {
     supervisor: Supervisor,
+    part: Part,
     rootfs: Rootfs,
     role: Role,
     tree: TreeMode,
@@ -76,7 +89,8 @@ impl<'a> Worker<'a> {
         let (dirs, calls) = WorkerDirs::make(layout)?;
         endpoints.push((Endpoint::Calls, calls.into()));
         root::claim_private_copies(layout)?;
-        Ok((Self { layout, dirs, guard, test_rootfs: None, running: None }, endpoints))
+        let servers = Servers::default();
+        Ok((Self { layout, dirs, guard, test_rootfs: None, servers, running: None }, endpoints))
     }
 
     fn until_hung_up(&mut self, channels: &Channels) -> Result<()> {
@@ -111,10 +125,14 @@ impl<'a> Worker<'a> {
                 return Ok(());
             }
             if ready[MAIN] {
-                match (main.try_receive()?, &self.running) {
+                match (main.try_receive()?, &mut self.running) {
                     (None, _) => return Ok(()),
                     (Some((Request::Run(spec), streams)), _) => {
-                        main.send(&answer(self.start(spec, streams)), &[])?
+                        let started = answer(self.start(*spec, streams));
+                        main.send(&started, &[])?;
+                        if started.is_ok() && self.running.is_none() {
+                            main.send(&Progress::Other(answer(Ok(spec::absent()))), &[])?;
+                        }
                     }
                     (Some((Request::Quit, _)), Some(running)) => running.supervisor.quit()?,
                     (Some((Request::Kill, _)), Some(running)) => running.supervisor.kill()?,
@@ -130,12 +148,9 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Returns what turns the command's output back to the fixed paths.
+    /// Returns what turns the command's output back to the fixed paths. Nothing runs if it lacks a
+    /// server.
     fn start(&mut self, mut spec: Spec, streams: Vec<OwnedFd>) -> Result<PathMap> {
-        ensure!(
-            spec.forking == Forking::No,
-            "only the full level can fork a command from a server"
-        );
         let streams =
             streams.try_into().map_err(|_| anyhow!("the runner sent no standard streams"))?;
         let layout = self.layout;
@@ -143,8 +158,9 @@ impl<'a> Worker<'a> {
         let mut programs = layout.programs.clone();
         programs.extend(spec.programs.clone());
         let path_folder = self.dirs.path_folder(layout, &programs)?;
-        let kept = self.test_rootfs.take_if(|_| spec.role == Role::Test);
-        let mut rootfs = kept.map_or_else(|| Rootfs::take(layout, &self.dirs, spec.role), Ok)?;
+        let owner = rootfs_owner(spec.role, spec.tree);
+        let kept = self.test_rootfs.take_if(|_| owner == Role::Test);
+        let mut rootfs = kept.map_or_else(|| Rootfs::take(layout, &self.dirs, owner), Ok)?;
         rootfs.arrange(&programs)?;
         rootfs.date(&spec.times)?;
 
@@ -154,50 +170,86 @@ impl<'a> Worker<'a> {
         spec.env.entry("TZ".into()).or_insert("UTC".into());
         root::claim_shared(layout, &spec)?;
         let allowed = AllowedPaths::new(layout, &self.dirs, rootfs.path(), &spec);
-        self.guard.begin(&mut spec, allowed, &programs)?;
-        let supervisor = Supervisor::start(&spec, streams, &mut *self.guard)?;
-        self.running =
-            Some(Running { supervisor, rootfs, role: spec.role, tree: spec.tree, started });
+        #[cfg(target_os = "linux")]
+        if spec.traces_reads {
+            self.guard.trace(places::of(
+                layout,
+                &self.dirs,
+                rootfs.path(),
+                &path_folder,
+                spec.role,
+            ));
+        }
+        self.guard.begin(&mut spec, allowed.clone(), &programs)?;
+        let Spec { role, tree, .. } = spec;
+        match self.servers.start(&spec, streams, &mut *self.guard, &allowed)? {
+            Some((supervisor, part)) => {
+                self.running = Some(Running { supervisor, part, rootfs, role, tree, started });
+            }
+            None => {
+                // The ports that were opened for it are forgotten.
+                let (_, writes) = self.guard.finish();
+                self.put_back(rootfs, writes, role, tree, &mut Traces::default())?;
+            }
+        }
         Ok(path_map.with_path_folder(&path_folder))
     }
 
     fn finish(&mut self, end: Result<End>) -> Result<(End, Traces)> {
-        let Running { supervisor, mut rootfs, role, tree, started } =
+        let Running { supervisor, part, rootfs, role, tree, started } =
             self.running.take().context("nothing is running")?;
-        let leftovers = supervisor.end_leftovers()?;
+        let Settled { leftovers, no_server, ready } = part.settle(supervisor, &mut *self.guard)?;
         let (mut traces, writes) = self.guard.finish();
         traces.leftovers = leftovers;
-        self.dirs.short.empty()?;
-        traces.written =
-            rootfs.restore(writes).context("put the tree and HOME back as they were")?;
+        traces.no_server = no_server;
+        traces.changes = self.layout.keeps_changes.then(Box::default);
+        self.put_back(rootfs, writes, role, tree, &mut traces)?;
         if role == Role::Build {
             root::give_back_outputs(self.layout, started)?;
         }
-        if tree == TreeMode::Direct {
-            // The tree that it is a copy of may have changed.
-            self.test_rootfs = None;
-        } else if role == Role::Test {
-            self.test_rootfs = Some(rootfs);
-        }
-        Ok((end?, traces))
+        ready.map_or(Ok(()), |ready| self.servers.keep(ready))?;
+        // A command that lacked a server is never a success.
+        Ok((end.map(|end| if no_server { spec::absent().0 } else { end })?, traces))
     }
 
-    fn change(&mut self, change: Change) -> Result<Option<TcpListener>> {
+    /// Makes a command's folders as new, and adds what differed in the tree to `traces`.
+    fn put_back(
+        &mut self,
+        mut rootfs: Rootfs,
+        writes: Writes,
+        role: Role,
+        tree: TreeMode,
+        traces: &mut Traces,
+    ) -> Result<()> {
+        self.dirs.short.empty()?;
+        rootfs.restore(writes, traces).context("put the tree and HOME back as they were")?;
+        if tree == TreeMode::Direct {
+            // The tree that it is a copy of may have changed.
+            self.servers.end_all()?;
+            self.test_rootfs = None;
+        } else if rootfs_owner(role, tree) == Role::Test {
+            self.test_rootfs = Some(rootfs);
+        }
+        Ok(())
+    }
+
+    fn change(&mut self, change: Change) -> Result<Changed> {
+        let mut changed = Changed::default();
         match change {
             Change::AddShim(name) => {
                 self.guard.add_shim(&name);
                 let rootfs = &mut self.running.as_mut().context("nothing is running")?.rootfs;
                 let mut programs = rootfs.programs.clone();
                 programs.insert(name, Program::Shim);
-                rootfs.arrange(&programs).map(|()| None)
+                rootfs.arrange(&programs)?;
             }
-            Change::DeadEnds(dead_ends) => {
-                self.guard.set_dead_ends(dead_ends);
-                Ok(None)
-            }
+            Change::DeadEnds(dead_ends) => self.guard.set_dead_ends(dead_ends),
             Change::OpenPort(address) => {
-                self.guard.open_port(address).with_context(|| format!("bind {address}"))
+                let opened = self.guard.open_port(address);
+                changed.listener = opened.with_context(|| format!("bind {address}"))?;
             }
+            Change::TakeBlocked => self.guard.take_blocked(&mut changed.traces),
         }
+        Ok(changed)
     }
 }

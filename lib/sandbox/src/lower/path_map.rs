@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::dirs::{GATES_OWN, WorkerDirs};
 use crate::layout::Layout;
 use crate::paths::{
-    BIN, CA_BUNDLE, HOME, INSTALL_BINS, RUNTIME, SHIM, SYSTEM_BINS, TEMP, TREE, under,
+    BIN, CA_BUNDLE, HOME, INSTALL_BINS, RUNTIME, SHIM, SYSTEM_BINS, TEMP, TREE, original, under,
 };
 use crate::spec::{Role, Spec, TreeMode};
 
@@ -49,7 +49,12 @@ impl PathMap {
                 // It is reached through a link there.
                 path_map.to_fixed.insert(&mount.host, &mount.at);
             } else if mount.at.starts_with(GATES_OWN) {
-                path_map.pair(&mount.at, dirs.host_path(mount, spec.role));
+                let given = dirs.host_path(mount, spec.role);
+                if given != mount.host {
+                    path_map.to_real.insert(&original(&mount.at), &mount.host);
+                    path_map.to_fixed.insert(&mount.host, &mount.at);
+                }
+                path_map.pair(&mount.at, given);
             } else {
                 path_map.to_real.insert(&mount.at, &mount.host);
             }

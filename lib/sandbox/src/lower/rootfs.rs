@@ -159,16 +159,16 @@ impl Rootfs {
         self.programs = programs.clone();
     }
 
-    /// Returns the paths in the tree that differed. Where it can't know which were touched, it
+    /// Adds what differed in the tree to `traces`. Where it can't know which were touched, it
     /// looks at all.
-    pub fn restore(&mut self, writes: Writes) -> Result<Vec<String>> {
+    pub fn restore(&mut self, writes: Writes, traces: &mut Traces) -> Result<()> {
         self.undate()?;
         let touched = self
             .changes
             .as_mut()
             .and_then(ChangeWatcher::take)
             .filter(|_| writes == Writes::ByPath);
-        let mut restored = Restored::default();
+        let mut restored = Restored { changes: traces.changes.take(), ..Restored::default() };
         let mut last = None::<PathBuf>;
         for path in touched.unwrap_or_else(|| [PathBuf::new()].into()) {
             if last.as_ref().is_none_or(|last| !path.starts_with(last)) {
@@ -186,7 +186,9 @@ impl Rootfs {
             // The restore's own doing.
             self.changes.as_mut().map(ChangeWatcher::take);
         }
-        Ok(in_the_tree(&restored.differed))
+        traces.written = in_the_tree(&restored.differed);
+        traces.changes = restored.changes;
+        Ok(())
     }
 }
 

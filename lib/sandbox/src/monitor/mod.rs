@@ -50,7 +50,8 @@ pub struct Monitor<'a> {
     fakes: &'a dyn FakeServer,
     /// The worker's, and the ports that were opened for this command.
     endpoints: Mutex<Endpoints>,
-
+    /// Those that were refused.
+    packets: Mutex<Traces>,
     /// Written to when `endpoints` grows.
     wake: (PipeReader, PipeWriter),
 }
@@ -59,7 +60,7 @@ impl<'a> Monitor<'a> {
     /// Make it before the command starts, so that its ports can be opened first.
     pub fn new(worker: &'a Connection, fakes: &'a dyn FakeServer) -> Result<Self> {
         let endpoints = Mutex::new(worker.endpoints.clone());
-        Ok(Self { worker, fakes, endpoints, wake: io::pipe()? })
+        Ok(Self { worker, fakes, endpoints, packets: Mutex::default(), wake: io::pipe()? })
     }
 
     /// Relays output and serves calls until every process of the command has ended.
@@ -92,7 +93,6 @@ impl<'a> Monitor<'a> {
             open: pipes.into_iter().zip([io.stdout].into_iter().chain(io.stderr)).collect(),
             printed: 0,
         };
-        let mut packets = Traces::default();
         let mut cut_short = None;
         let mut exit: Option<Exit> = None;
         // The command's own time, without the wait for what it left behind.
@@ -117,8 +117,7 @@ impl<'a> Monitor<'a> {
             }
             let ready = readable(&watched, timeout)?;
             if let Some(mut exit) = exit.take_if(|_| !ready.contains(&true)) {
-                exit.traces.blocked.append(&mut packets.blocked);
-                exit.traces.more_blocked += packets.more_blocked;
+                exit.traces.take_blocked_from(&mut lock(&self.packets));
                 return Ok(Exit { end: cut_short.unwrap_or(exit.end), ..exit });
             }
 
@@ -128,7 +127,7 @@ impl<'a> Monitor<'a> {
                 &serving,
                 self.fakes,
                 self,
-                &mut packets,
+                &mut lock(&self.packets),
             )?;
             outputs.relay(&ready[first_output..first_control])?;
             let control = |index| ready.get(first_control + index).copied().unwrap_or(false);
@@ -154,6 +153,11 @@ impl<'a> Monitor<'a> {
                 }
             }
 
+            if let Some(timeout) = spec.timeout.filter(|_| elapsed.is_none() && cut_short.is_none())
+            {
+                let untimed = self.fakes.untimed().unwrap_or_else(|| started.elapsed());
+                deadline = Some(started + untimed + timeout);
+            }
             let reason = match cut_short {
                 None if control(CANCEL) => End::Cancelled,
                 None if outputs.printed > self.worker.output_limit => End::Flooded,
@@ -167,11 +171,11 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    fn ask(&self, change: &Change) -> io::Result<Vec<std::os::fd::OwnedFd>> {
+    fn ask(&self, change: &Change) -> io::Result<(Traces, Vec<std::os::fd::OwnedFd>)> {
         let side = lock(&self.worker.side);
         side.send(change, &[]).map_err(io::Error::other)?;
-        let (answer, descriptors) = side.receive::<Answer<()>>().map_err(io::Error::other)?;
-        answer.map(|()| descriptors).map_err(io::Error::other)
+        let (answer, descriptors) = side.receive::<Answer<Traces>>().map_err(io::Error::other)?;
+        answer.map(|traces| (traces, descriptors)).map_err(io::Error::other)
     }
 }
 
@@ -184,12 +188,18 @@ impl Changes for Monitor<'_> {
         self.ask(&Change::DeadEnds(self.fakes.dead_ends())).map(drop)
     }
 
+    fn take_blocked(&self) -> io::Result<Traces> {
+        let (mut traces, _) = self.ask(&Change::TakeBlocked)?;
+        traces.take_blocked_from(&mut lock(&self.packets));
+        Ok(traces)
+    }
+
     fn open_port(&self, address: SocketAddr) -> io::Result<()> {
         let mut endpoints = lock(&self.endpoints);
         if endpoints.serves(address) {
             return Ok(());
         }
-        for listener in self.ask(&Change::OpenPort(address))? {
+        for listener in self.ask(&Change::OpenPort(address))?.1 {
             endpoints.add(Endpoint::Web(address), listener)?;
         }
         (&self.wake.1).write_all(&[0])

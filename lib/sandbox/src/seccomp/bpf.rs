@@ -17,7 +17,7 @@ const ARGUMENTS: u32 = 16;
 /// Ends a caller of another architecture and refuses calls from `too_new` on. It leaves the call's
 /// number loaded.
 pub fn opening(architecture: u32, too_new: u32) -> Vec<sock_filter> {
-    let refusal = vec![skip(libc::BPF_JGE, too_new, 0, 1), give(fail(libc::ENOSYS))];
+    let refusal = from(too_new, fail(libc::ENOSYS));
     [only_on(architecture, libc::SECCOMP_RET_KILL_PROCESS), refusal].concat()
 }
 
@@ -39,6 +39,30 @@ pub fn only_for(value: u32, steps: &[sock_filter]) -> Vec<sock_filter> {
 /// Gives the verdict if `value` is what is loaded.
 pub fn when(value: u32, verdict: u32) -> Vec<sock_filter> {
     only_for(value, &[give(verdict)])
+}
+
+/// Gives the verdict if what is loaded is any of these, of which there are at most 255.
+pub fn when_any(values: &[u32], verdict: u32) -> Vec<sock_filter> {
+    let tests = values.iter().enumerate().map(|(index, value)| {
+        let later = (values.len() - 1 - index) as u8;
+        skip(libc::BPF_JEQ, *value, later, u8::from(later == 0))
+    });
+    tests.chain([give(verdict)]).collect()
+}
+
+/// Gives the verdict if what is loaded is `least` or more.
+pub fn from(least: u32, verdict: u32) -> Vec<sock_filter> {
+    vec![skip(libc::BPF_JGE, least, 0, 1), give(verdict)]
+}
+
+/// One filter of two: `second` judges each call that `first` allows.
+pub fn joined(first: &[sock_filter], second: &[sock_filter]) -> Vec<sock_filter> {
+    let allow = give(ALLOW);
+    let steps = first.iter().enumerate().map(|(index, step)| {
+        let jump = statement(libc::BPF_JMP | libc::BPF_JA, (first.len() - 1 - index) as u32);
+        if (step.code, step.k) == (allow.code, allow.k) { jump } else { *step }
+    });
+    steps.chain(second.iter().copied()).collect()
 }
 
 /// It leaves the argument loaded.

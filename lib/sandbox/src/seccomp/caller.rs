@@ -14,8 +14,10 @@ use std::path::{Path, PathBuf};
 use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
 
+use crate::channel::retry;
 use crate::sys::seccomp;
 
 const LONGEST_TEXT: usize = libc::PATH_MAX as usize;
@@ -56,6 +58,25 @@ impl<'a> Caller<'a> {
             Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
             call => Ok(Some(Self { listener, call: call?, memory: OnceCell::new() })),
         }
+    }
+
+    /// Like [`Self::next`], and None if no call waits. A caller may have been ended since the
+    /// listener was ready, and then older kernels would wait for the next.
+    pub fn waiting(listener: BorrowedFd<'a>) -> Result<Option<Self>> {
+        let mut polled = [PollFd::new(listener, PollFlags::POLLIN)];
+        retry(|| poll(&mut polled, PollTimeout::ZERO))?;
+        let waits = polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN));
+        if waits { Self::next(listener) } else { Ok(None) }
+    }
+
+    /// One more than that of the filter's last call.
+    pub fn id(&self) -> u64 {
+        self.call.id
+    }
+
+    /// The kernel's number for the processor whose call it is.
+    pub fn architecture(&self) -> u32 {
+        self.call.data.arch
     }
 
     /// Which system call it is.

@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use nix::Result;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 /// Memory is mapped in multiples of this.
 pub const PAGE: usize = 4096;
@@ -75,6 +77,8 @@ pub enum After {
     Give(i64),
     /// The file times at these offsets from an address are moved to the command's clock.
     MoveTimes(u64, &'static [usize]),
+    /// The file's owner at this address is changed, if it is root.
+    ChangeOwner(u64),
 }
 
 /// A call that is about to be made. The kernel gets it as its fields are left.
@@ -86,7 +90,7 @@ pub struct Call {
     pub answer: Option<i64>,
     pub after: After,
     /// A file of the tracer's that stays open until the call returns.
-    pub held: Option<File>,
+    held: Option<File>,
     /// What the process is to be called if this exec succeeds.
     pub name: Option<OsString>,
     /// The bytes that go to the thread's spare memory, at `spare`.
@@ -127,6 +131,15 @@ impl Call {
     /// The same for a text, which gets its zero.
     pub fn place_path(&mut self, path: &Path) -> u64 {
         self.place(&[path.as_os_str().as_bytes(), &[0]].concat())
+    }
+
+    /// Makes the path in this argument lead to a file with this text.
+    pub fn open_text(&mut self, argument: usize, text: &str) -> io::Result<()> {
+        let file = self.held.insert(memfd_create("gate", MemfdFlags::CLOEXEC)?.into());
+        file.write_all(text.as_bytes())?;
+        let link = format!("/proc/{}/fd/{}", Pid::this(), file.as_raw_fd());
+        self.arguments[argument] = self.place_path(link.as_ref());
+        Ok(())
     }
 
     /// A path in the thread's folder in `/proc`.

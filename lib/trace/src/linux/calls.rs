@@ -23,7 +23,13 @@ pub enum Kind {
     Look(Named, Option<Times>),
     /// It asks about an open file.
     LookAtOpen(Times),
+    /// It does something else with the paths in these arguments.
+    Use(&'static [usize]),
+    /// It takes a socket's address, and then that address's length.
+    Address,
     List,
+    /// It asks which user it is.
+    ReadUser,
     ReadClock,
     ReadTimeOfDay,
     #[cfg(target_arch = "x86_64")]
@@ -58,7 +64,9 @@ const STAT: &[usize] = &[
 const STATX: &[usize] = &[64, 80, 96, 112];
 /// The same on every architecture.
 const FUTEX_WAITV: c_long = 449;
+const FCHMODAT2: c_long = 452;
 const FUTEX_WAIT: c_long = 455;
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 /// Calls of every architecture.
 const COMMON: &[(c_long, Kind)] = &[
@@ -75,6 +83,30 @@ const COMMON: &[(c_long, Kind)] = &[
     (libc::SYS_faccessat, Kind::Look(AT, None)),
     (libc::SYS_faccessat2, Kind::Look(AT, None)),
     (libc::SYS_readlinkat, Kind::Look(AT, None)),
+    (libc::SYS_chdir, Kind::Use(&[0])),
+    (libc::SYS_statfs, Kind::Use(&[0])),
+    (libc::SYS_truncate, Kind::Use(&[0])),
+    (libc::SYS_getxattr, Kind::Use(&[0])),
+    (libc::SYS_lgetxattr, Kind::Use(&[0])),
+    (libc::SYS_listxattr, Kind::Use(&[0])),
+    (libc::SYS_llistxattr, Kind::Use(&[0])),
+    (libc::SYS_setxattr, Kind::Use(&[0])),
+    (libc::SYS_lsetxattr, Kind::Use(&[0])),
+    (libc::SYS_inotify_add_watch, Kind::Use(&[1])),
+    (libc::SYS_mkdirat, Kind::Use(&[1])),
+    (libc::SYS_mknodat, Kind::Use(&[1])),
+    (libc::SYS_unlinkat, Kind::Use(&[1])),
+    (libc::SYS_fchmodat, Kind::Use(&[1])),
+    (FCHMODAT2, Kind::Use(&[1])),
+    (libc::SYS_fchownat, Kind::Use(&[1])),
+    (libc::SYS_symlinkat, Kind::Use(&[0, 2])),
+    (libc::SYS_linkat, Kind::Use(&[1, 3])),
+    (RENAMEAT, Kind::Use(&[1, 3])),
+    (libc::SYS_renameat2, Kind::Use(&[1, 3])),
+    (libc::SYS_bind, Kind::Address),
+    (libc::SYS_connect, Kind::Address),
+    (libc::SYS_getuid, Kind::ReadUser),
+    (libc::SYS_geteuid, Kind::ReadUser),
     (libc::SYS_getdents64, Kind::List),
     (libc::SYS_clock_nanosleep, Kind::Deadline { time: 2, flags: Some(1) }),
     (libc::SYS_mq_timedsend, Kind::Deadline { time: 4, flags: None }),
@@ -96,6 +128,17 @@ const OLDER: &[(c_long, Kind)] = &[
     (libc::SYS_lstat, Kind::Look(PATH, Some((1, STAT)))),
     (libc::SYS_access, Kind::Look(PATH, None)),
     (libc::SYS_readlink, Kind::Look(PATH, None)),
+    (libc::SYS_creat, Kind::Use(&[0])),
+    (libc::SYS_mkdir, Kind::Use(&[0])),
+    (libc::SYS_mknod, Kind::Use(&[0])),
+    (libc::SYS_rmdir, Kind::Use(&[0])),
+    (libc::SYS_unlink, Kind::Use(&[0])),
+    (libc::SYS_chmod, Kind::Use(&[0])),
+    (libc::SYS_chown, Kind::Use(&[0])),
+    (libc::SYS_lchown, Kind::Use(&[0])),
+    (libc::SYS_symlink, Kind::Use(&[0, 1])),
+    (libc::SYS_link, Kind::Use(&[0, 1])),
+    (libc::SYS_rename, Kind::Use(&[0, 1])),
     (libc::SYS_time, Kind::ReadSeconds),
     (libc::SYS_utime, Kind::SetTimes { times: 1, unit: 0 }),
     (libc::SYS_utimes, Kind::SetTimes { times: 1, unit: 1000 }),
@@ -104,6 +147,13 @@ const OLDER: &[(c_long, Kind)] = &[
 ];
 #[cfg(target_arch = "aarch64")]
 const OLDER: &[(c_long, Kind)] = &[];
+
+/// The calls that make a folder.
+pub const MAKE_A_FOLDER: &[c_long] = &[
+    libc::SYS_mkdirat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_mkdir,
+];
 
 /// Each call's number and kind.
 pub fn all() -> impl Iterator<Item = (c_long, Kind)> {

@@ -1,6 +1,6 @@
 //! The seccomp filter, which stops only the calls that a request needs.
 //!
-//! At `confined` the sandbox's listener hears each exec and each change of a file's times, and a
+//! At `confined` the sandbox's listener hears each exec, address and change to a file, and a
 //! listener outranks a tracer. Only a trap outranks a listener. So those calls trap, and the tracer
 //! has the thread make them again with a password. The listener then judges them as they were changed.
 
@@ -22,7 +22,7 @@ const TRAP: u32 = libc::SECCOMP_RET_TRAP | TRAP_DATA as u32;
 
 /// Whether calls of this kind trap.
 pub fn traps(kind: Kind) -> bool {
-    matches!(kind, Kind::Exec(_) | Kind::SetTimes { .. })
+    matches!(kind, Kind::Exec(_) | Kind::SetTimes { .. } | Kind::Use(_) | Kind::Address)
 }
 
 /// A program of another architecture runs freely. The tracer notices it at its exec.
@@ -37,10 +37,17 @@ pub fn program(request: &Request) -> Vec<sock_filter> {
 
 fn is_needed(kind: Kind, request: &Request) -> bool {
     match kind {
+        // A service is only to be told who it is.
+        Kind::Open(_) if request.ordinary_user => false,
         Kind::Exec(_) | Kind::Open(_) | Kind::Look(..) | Kind::Untraced | Kind::Unreached(_) => {
             true
         }
         Kind::List => request.reorder_folders || request.watch_tree || !request.programs.is_empty(),
+        Kind::Use(_) => request.redirect.is_some() || request.watch_tree,
+        Kind::Address => request.redirect.is_some(),
+        Kind::SetTimes { .. } => request.redirect.is_some() || request.clock_ahead > 0,
+        Kind::ReadUser => request.ordinary_user,
+        Kind::LookAtOpen(_) if request.ordinary_user => true,
         _ => request.clock_ahead > 0,
     }
 }

@@ -1,10 +1,7 @@
 //! The files in which the kernel tells of its processors and its clock.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::Path;
-
-use rustix::fs::{MemfdFlags, memfd_create};
+use std::{fs, io};
 
 use crate::request::Request;
 
@@ -15,7 +12,7 @@ const CPU_LISTS: [&str; 3] = [
 ];
 
 /// What the command gets in place of `path`, if that differs on the requested machine.
-pub fn replacement(path: &Path, request: &Request) -> io::Result<Option<File>> {
+pub fn replacement(path: &Path, request: &Request) -> io::Result<Option<String>> {
     let is = |known: &str| path == Path::new(known);
     // The tracer is on the command's one processor too.
     let cpu = nix::sched::sched_getcpu;
@@ -30,9 +27,7 @@ pub fn replacement(path: &Path, request: &Request) -> io::Result<Option<File>> {
     } else {
         return Ok(None);
     };
-    let mut file = File::from(memfd_create("gate", MemfdFlags::CLOEXEC)?);
-    file.write_all(text.as_bytes())?;
-    Ok(Some(file))
+    Ok(Some(text))
 }
 
 /// Programs work out when a process started from the time of the boot.

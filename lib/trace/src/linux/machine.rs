@@ -1,21 +1,22 @@
 //! The machine that was requested: how it differs in each call.
 
 use std::io;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
+use gate_sandbox::paths::OUT;
 use gate_sandbox::ptrace::CallInfo;
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
 use super::call::{After, Call, Memory};
-use super::calls::{Kind, Named};
+use super::calls::{Kind, MAKE_A_FOLDER, Named};
 use super::clock::{self, Clock};
 use super::folders::{self, Listings};
 use super::log::Log;
 use super::programs::{Found, Programs};
+use super::redirect::Redirects;
 use super::registers::ARCHITECTURE;
-use super::{kernel_files, tree};
+use super::{kernel_files, tree, user};
 use crate::request::Request;
 
 const CLOSED: &str = "a process or a folder is closed to the tracer";
@@ -27,14 +28,19 @@ pub struct Machine<'a> {
     clock: Clock,
     programs: Programs<'a>,
     listings: Listings,
+    redirects: Option<Redirects>,
+    /// The real folder of the builds' output, if the command is watched.
+    output: Option<PathBuf>,
 }
 
 impl<'a> Machine<'a> {
     /// Call it just before the command starts.
-    pub fn new(request: &'a Request, log: Log<'a>) -> nix::Result<Self> {
+    pub fn new(request: &'a Request, log: Log<'a>) -> anyhow::Result<Self> {
         let clock = Clock::new(request.clock_ahead)?;
         let programs = Programs::new(&request.programs);
-        Ok(Self { request, log, clock, programs, listings: Listings::default() })
+        let redirects = request.redirect.as_deref().map(Redirects::new).transpose()?;
+        let output = request.watch_tree.then(tree::output).flatten();
+        Ok(Self { request, log, clock, programs, listings: Listings::default(), redirects, output })
     }
 
     /// Changes a call that is about to be made. It may be asked twice about one.
@@ -50,6 +56,9 @@ impl<'a> Machine<'a> {
             After::MoveTimes(address, offsets) if result == 0 => {
                 let moved = self.clock.move_file_times(call.memory, address, offsets);
                 self.note(moved.map_err(Into::into));
+            }
+            After::ChangeOwner(address) if result == 0 => {
+                self.note(user::change_owner(call.memory, address).map_err(Into::into));
             }
             _ => {}
         }
@@ -93,8 +102,14 @@ impl<'a> Machine<'a> {
         {
             call.after = After::MoveTimes(call.arguments[argument], offsets);
         }
+        if self.request.ordinary_user {
+            user::watch_owner(call, kind);
+        }
         if self.request.watch_tree {
             self.watch(call, kind)?;
+        }
+        if let Some(redirects) = &self.redirects {
+            return redirects.apply(call, kind, &mut self.log);
         }
         match kind {
             Kind::Exec(named) => {
@@ -103,7 +118,7 @@ impl<'a> Machine<'a> {
             }
             Kind::Open(named) => self.find(call, named, true)?,
             Kind::Look(named, _) => self.find(call, named, false)?,
-            Kind::LookAtOpen(_) => {}
+            Kind::LookAtOpen(_) | Kind::Use(_) | Kind::Address => {}
             Kind::List if !self.request.reorder_folders && self.request.programs.is_empty() => {}
             Kind::List => self.listings.answer(call, |folder, entries| {
                 if self.request.reorder_folders {
@@ -111,6 +126,7 @@ impl<'a> Machine<'a> {
                 }
                 self.programs.arrange(folder, entries) || self.request.reorder_folders
             })?,
+            Kind::ReadUser => call.answer = Some(user::NOBODY.into()),
             Kind::ReadClock => self.clock.tell(call)?,
             Kind::ReadTimeOfDay => self.clock.tell_time_of_day(call)?,
             #[cfg(target_arch = "x86_64")]
@@ -131,7 +147,10 @@ impl<'a> Machine<'a> {
             call.number != libc::SYS_openat2 && flags & libc::O_CREAT != 0
         };
         match kind {
-            Kind::Open(named) if creates(named) => {}
+            Kind::Open(named) if creates(named) => self.watch_write(call, named.path)?,
+            Kind::Use([path]) if MAKE_A_FOLDER.contains(&call.number) => {
+                self.watch_write(call, *path)?
+            }
             Kind::Exec(named) | Kind::Open(named) | Kind::Look(named, _) => {
                 let (folder, path) = read_name(call, named)?;
                 if let Some(missed) = tree::missing(&call.reach(folder, &path)) {
@@ -145,6 +164,15 @@ impl<'a> Machine<'a> {
                 }
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    fn watch_write(&mut self, call: &Call, argument: usize) -> io::Result<()> {
+        let path = call.memory.path(call.arguments[argument])?;
+        let inside = self.output.as_ref().and_then(|output| path.strip_prefix(output).ok());
+        if let Some(inside) = inside.filter(|_| !path.is_dir()) {
+            self.log.add(|seen| &mut seen.refused, &Path::new(OUT).join(inside).to_string_lossy());
         }
         Ok(())
     }
@@ -163,10 +191,8 @@ impl<'a> Machine<'a> {
             Found::Absent => call.fail(Errno::ENOENT),
             Found::Other(other) => call.arguments[named.path] = call.place_path(other),
             Found::Unchanged if opens => {
-                if let Some(file) = kernel_files::replacement(&path, self.request)? {
-                    let link = format!("/proc/{}/fd/{}", Pid::this(), file.as_raw_fd());
-                    call.arguments[named.path] = call.place_path(link.as_ref());
-                    call.held = Some(file);
+                if let Some(text) = kernel_files::replacement(&path, self.request)? {
+                    call.open_text(named.path, &text)?;
                 }
             }
             Found::Unchanged => {}

@@ -14,9 +14,11 @@ mod kernel_files;
 mod log;
 mod machine;
 mod programs;
+mod redirect;
 mod registers;
 mod tracer;
 mod tree;
+mod user;
 
 use std::ffi::{CString, OsString};
 use std::fs::File;

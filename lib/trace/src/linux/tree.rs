@@ -1,9 +1,20 @@
-//! Tells which paths are in the sandbox's tree.
+//! Tells where the sandbox's tree and its other folders really are.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use gate_sandbox::paths::{SHIM, TREE};
+use gate_sandbox::paths::{BIN, OUT, SHIM, TREE};
+
+/// The folder that stands for `/`. The tracer is started by its path in there.
+pub fn root() -> Option<PathBuf> {
+    let own = PathBuf::from(std::env::args_os().next()?);
+    own.ancestors().nth(Path::new(BIN).components().count()).map(Into::into)
+}
+
+/// Where builds left what tests run.
+pub fn output() -> Option<PathBuf> {
+    root()?.join(&OUT[1..]).canonicalize().ok()
+}
 
 /// A real path, from the top of the tree that it is in.
 ///

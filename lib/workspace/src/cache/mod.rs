@@ -7,6 +7,8 @@
 //! ```text
 //! gate.lock                    held for a moment by whoever takes, frees or evicts a work dir
 //! checkouts/DIGEST/PURPOSE-N/  a work dir
+//! image-DIGEST/                an unpacked OCI image
+//! results/DIGEST               the stored results of one folder's tests
 //! running/DIGEST.PURPOSE-N     locked by the work dir's run; there and unlocked if that was killed
 //! ```
 
@@ -19,6 +21,6 @@ mod work_dir;
 pub(crate) use folders::if_found;
 pub use folders::{give_to_sandbox, make_folders};
 pub use memo::{Key, Stamp, digest};
-pub use root::{Cache, temp};
+pub use root::{Cache, IMAGE_LOCK, IMAGE_PREFIX, RESULTS_LAST, temp};
 pub use tidy::{CacheUsage, Cleaned, THROWAWAY_PREFIX};
 pub use work_dir::{PRIVATE_COPIES, WorkDir};

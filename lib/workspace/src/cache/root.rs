@@ -3,6 +3,7 @@
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Result, bail, ensure};
@@ -10,7 +11,7 @@ use gate_config::Size;
 use nix::unistd::{AccessFlags, access, geteuid};
 use tracing::debug;
 
-use super::folders::{is_own, open_lock};
+use super::folders::{entries, is_own, open_lock};
 use super::memo::digest;
 use crate::error::usage;
 use crate::host::{Host, real_path};
@@ -21,6 +22,14 @@ pub const LOCK: &str = "gate.lock";
 pub const CHECKOUTS: &str = "checkouts";
 /// The folder that has a marker file for each work dir in use.
 pub const RUNNING: &str = "running";
+/// Starts the name of an image's folder, whose time is that of its last use.
+pub const IMAGE_PREFIX: &str = "image-";
+/// In that folder, the file that is locked while the image is fetched.
+pub const IMAGE_LOCK: &str = "lock";
+/// The folder of stored results, which all checkouts share. A CI job may bring it along.
+pub const RESULTS: &str = "results";
+/// How long a stored result holds. The clock is an input too.
+pub const RESULTS_LAST: Duration = Duration::from_secs(24 * 3600);
 /// The cache is shared by all of a user's projects, so its size is no matter for `gate.toml`.
 const SIZE_VARIABLE: &str = "GATE_CACHE_SIZE";
 const USUAL_SIZE: Size = Size(10 << 30);
@@ -32,6 +41,8 @@ pub struct Cache {
     pub root: PathBuf,
     pub(super) temp: PathBuf,
     pub(super) most_bytes: u64,
+    /// The folder of the image that this gate runs on.
+    pub(super) own_image: Option<PathBuf>,
 }
 
 impl Cache {
@@ -49,7 +60,7 @@ impl Cache {
                 anyhow::Ok(place.canonicalize()?)
             };
             match claim().inspect_err(|why| debug!("{place:?} can't hold the cache: {why}")) {
-                Ok(root) => return Ok(Self { root, temp: temp(host), most_bytes: size.0 }),
+                Ok(root) => return Ok(Self::at(root, host, size)),
                 Err(error) => refusals.push(format!("{}: {error}", place.display())),
             }
         }
@@ -68,12 +79,22 @@ impl Cache {
             _ => check(place).is_ok(),
         };
         let place = places(host, checkout).find(serves)?;
-        Some(Self { root: real_path(place), temp: temp(host), most_bytes: USUAL_SIZE.0 })
+        Some(Self::at(real_path(place), host, USUAL_SIZE))
+    }
+
+    fn at(root: PathBuf, host: &Host, Size(most_bytes): Size) -> Self {
+        let own_image = host.image.as_ref().map(|image| image.folder.clone());
+        Self { root, temp: temp(host), most_bytes, own_image }
     }
 
     /// The folder for everything about one checkout.
     pub fn checkout(&self, checkout: &Path) -> PathBuf {
         self.root.join(CHECKOUTS).join(digest(&checkout))
+    }
+
+    /// The folder of stored results, whether it has been made or not.
+    pub fn results(&self) -> PathBuf {
+        self.root.join(RESULTS)
     }
 
     /// While this is held, no other gate takes, frees or evicts a work dir.
@@ -126,10 +147,20 @@ fn check(place: &Path) -> Result<()> {
     ensure!(is_own(&fs::metadata(place)?), "it is someone else's");
     access(place, AccessFlags::W_OK)?;
     let is_marked = || place.join(LOCK).exists() || place.join(CHECKOUTS).is_dir();
+    let is_unused = || {
+        let is_results = |path: &PathBuf| path.ends_with(RESULTS) && holds_only_results(path);
+        io::Result::Ok(entries(&place.canonicalize()?)?.iter().all(is_results))
+    };
     // Asked again, because another gate may be setting it up.
-    ensure!(
-        is_marked() || fs::read_dir(place)?.next().is_none() || is_marked(),
-        "it holds other files"
-    );
+    ensure!(is_marked() || is_unused()? || is_marked(), "it holds other files");
     Ok(())
+}
+
+/// Each file of results is named by a digest, or is a draft of one.
+fn holds_only_results(folder: &Path) -> bool {
+    let is_named_so = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+        name.starts_with(b".tmp") || (name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit))
+    };
+    folder.is_dir() && entries(folder).is_ok_and(|files| files.iter().all(is_named_so))
 }

@@ -17,7 +17,7 @@ use super::folders::{
     entries, if_found, is_own, name_starts, not_cleaned, remove_all, remove_each,
 };
 use super::memo::{Key, digest};
-use super::root::{CHECKOUTS, Cache, LOCK, RUNNING};
+use super::root::{CHECKOUTS, Cache, IMAGE_LOCK, IMAGE_PREFIX, LOCK, RESULTS_LAST, RUNNING};
 use super::work_dir::external_dirs;
 
 /// Starts the name of a folder in the temp folder that is needed for seconds. One that is left is
@@ -49,7 +49,7 @@ pub struct Cleaned {
     pub warnings: Vec<String>,
 }
 
-/// What is evicted as a whole: a work dir, a small file, or a toolchain's cache that all work dirs
+/// What is evicted as a whole: a work dir, an image, a small file, or a toolchain's cache that all work dirs
 /// share.
 struct Item {
     path: PathBuf,
@@ -93,12 +93,13 @@ impl Cache {
     /// Evicts until the cache fits, and returns warnings. `own` is the work dir of the run that is
     /// ending. It stays, even if it alone is over the limit.
     pub(super) fn trim(&self, own: &Path) -> Vec<String> {
+        let mut warnings = self.sweep_results();
         let mut items = match self.items(&self.last_sizes()) {
             Ok(items) => items,
             Err(error) => return vec![not_cleaned(&self.root, &error)],
         };
         items.sort_by_key(|item| item.used);
-        let mut warnings = self.sweep_temp();
+        warnings.extend(self.sweep_temp());
         let mut sizes = Sizes::new();
         let mut total: u64 = items.iter().map(|item| item.bytes).sum();
         for Item { path, used, bytes } in items {
@@ -130,8 +131,8 @@ impl Cache {
         for path in paths {
             let Some(metadata) = if_found(path.symlink_metadata())? else { continue };
             // Nothing dates the use of a shared folder, so it goes last.
-            let is_undated =
-                metadata.is_dir() && self.is_shared(&path) && !name_starts(&path, TRASH_PREFIX);
+            let is_dated = [TRASH_PREFIX, IMAGE_PREFIX].iter().any(|it| name_starts(&path, it));
+            let is_undated = metadata.is_dir() && self.is_shared(&path) && !is_dated;
             let used = if is_undated { SystemTime::now() } else { metadata.modified()? };
             let measured =
                 || external_dirs(&path).iter().chain([&path]).map(|part| measure(part)).sum();
@@ -156,7 +157,9 @@ impl Cache {
                 (false, true) => live.any(|work_dir| work_dir == item),
                 (false, false) => live.any(|work_dir| work_dir.parent() == item.parent()),
             };
-            if is_in_use {
+            let fetching = fs::File::open(item.join(IMAGE_LOCK)).ok();
+            let is_fetched = fetching.as_ref().is_some_and(|lock| lock.try_lock().is_err());
+            if is_in_use || is_fetched || self.own_image.as_deref() == Some(item) {
                 return Ok(None);
             }
             // Under the lock, because the work dir's next run would use the same names.
@@ -181,6 +184,18 @@ impl Cache {
         trash.map_or(Ok(false), |trash| {
             remove(&trash).map(|()| true).map_err(|error| not_cleaned(&trash, &error))
         })
+    }
+
+    /// A file of results holds nothing newer than itself.
+    fn sweep_results(&self) -> Vec<String> {
+        let has_expired = |path: &PathBuf| {
+            let written = path.symlink_metadata().and_then(|metadata| metadata.modified());
+            written.is_ok_and(|time| is_older(time, RESULTS_LAST))
+        };
+        match entries(&self.results()) {
+            Ok(paths) => remove_each(&Vec::from_iter(paths.into_iter().filter(has_expired))),
+            Err(error) => vec![not_cleaned(&self.results(), &error)],
+        }
     }
 
     /// The temp folder is everybody's, so only what is this user's and too old to be in use goes.

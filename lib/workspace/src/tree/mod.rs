@@ -22,7 +22,9 @@ mod snapshot;
 mod staging;
 mod stats;
 mod sync;
+mod watched;
 
 pub use excluded::Excluded;
 pub use listing::Version;
 pub use snapshot::Snapshot;
+pub use watched::Watched;

@@ -121,6 +121,12 @@ impl Snapshot {
         contents.is_some_and(|contents| contents.kind == Kind::Link)
     }
 
+    /// The type and the bytes of a file or link, as a value to hash.
+    pub fn contents_of(&self, file: &Path) -> Option<Contents> {
+        let contents = self.position(file).and_then(|position| self.contents.get(position));
+        contents.copied().filter(|contents| contents.kind != Kind::EmptyFolder)
+    }
+
     fn position(&self, file: &Path) -> Option<usize> {
         self.files.binary_search_by(|known| known.as_os_str().cmp(file.as_os_str())).ok()
     }

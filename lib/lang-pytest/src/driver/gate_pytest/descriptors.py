@@ -8,6 +8,7 @@ from __future__ import annotations
 import fcntl
 import os
 import stat
+import tempfile
 from typing import NamedTuple
 
 MOST_BYTES = 16 << 20
@@ -41,6 +42,16 @@ def share_an_opening(first: int, second: int) -> bool:
     after = os.get_blocking(second)
     os.set_blocking(first, not os.get_blocking(first))
     return before != after
+
+
+def nameless_file(folder: str) -> int:
+    try:
+        return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
+    except OSError:
+        # Before Linux 6.10, a container's overlay can't make one.
+        descriptor, path = tempfile.mkstemp(dir=folder)
+        os.unlink(path)
+        return descriptor
 
 
 class Descriptors:
@@ -84,11 +95,11 @@ class Descriptors:
         offset = os.lseek(number, 0, os.SEEK_CUR) if is_file else 0
         self.opened.append(Opened([number], file, None if is_deleted else path, flags, offset))
 
-    def renew(self, streams: list[int]) -> None:
+    def renew(self, streams: list[int], temp: str) -> None:
         """Call it inside the test's sandbox, which has copies of the server's files."""
         for number, stream in self.of_streams.items():
             os.dup2(streams[stream], number, os.get_inheritable(number))
-        made = {file: os.open("/tmp", os.O_TMPFILE | os.O_WRONLY, 0o600) for file in self.deleted}
+        made = {file: nameless_file(temp) for file in self.deleted}
         for file, descriptor in made.items():
             with open(descriptor, "wb", closefd=False) as copy:
                 copy.write(self.deleted[file])

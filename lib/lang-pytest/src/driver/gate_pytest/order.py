@@ -30,5 +30,7 @@ class Order:
         self.skip = values("--skip")
         # The files that hold the tests to run. With any, the other files are imported and no more.
         self.files = values("--file")
+        # For a server, whether its copies join namespaces.
+        self.is_full = values("--level") == ["full"]
         # Each as `PLACE NAME`.
         self.tests = values("--test")

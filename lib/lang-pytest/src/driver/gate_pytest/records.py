@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from json import dumps
 from os import dup, getpid, write
+from sys import argv
 
 MARK = "\x16"
 
@@ -13,9 +14,12 @@ class Records:
         self.descriptor = dup(1)
         # A process that a test forks must not report for it.
         self.owner = getpid()
+        # Under a debugger the output goes to a person.
+        self.is_read = argv[1] != "debug"
 
     def send(self, event: str, **fields: object) -> None:
-        self._write(f"{MARK}gate:{dumps({event: fields}, ensure_ascii=False)}\n")
+        if self.is_read:
+            self._write(f"{MARK}gate:{dumps({event: fields}, ensure_ascii=False)}\n")
 
     def say(self, text: str) -> None:
         if text:

@@ -137,6 +137,9 @@ class Runner:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
+        if hasattr(report, "context"):
+            status = "fail" if report.failed else "skip" if report.skipped else "pass"
+            self.records.send("subtest", name=printable(report.head_line or ""), status=status, seconds=report.duration)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logfinish(self) -> None:

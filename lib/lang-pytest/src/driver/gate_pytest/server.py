@@ -1,4 +1,4 @@
-"""Forks this process into each test's sandbox. The sandbox's `full/server.rs` has the protocol."""
+"""Forks this process into each test's sandbox. The sandbox's `forks.rs` has the protocol."""
 
 from __future__ import annotations
 
@@ -10,14 +10,21 @@ import socket
 import sys
 import warnings
 from array import array
+from inspect import isgetsetdescriptor
 from typing import NoReturn
 
-from .descriptors import Descriptors, UnforkableError, identity
+from .descriptors import Descriptors, UnforkableError, identity, nameless_file
+from .editable import is_within
+from .order import Order
 
 # CAP_SYS_CHROOT and CAP_SYS_ADMIN.
 TO_JOIN_A_SANDBOX = 1 << 18 | 1 << 21
 CAPABILITIES_VERSION = 0x20080522
-DESCRIPTORS_IN_A_REQUEST = 7
+MOST_DESCRIPTORS = 7
+# The flag of a class that was not built in.
+HEAP_TYPE = 1 << 9
+# The same on every architecture.
+LANDLOCK_RESTRICT_SELF = 446
 
 # Calls through this keep the interpreter's lock, which a fork needs.
 libc = ctypes.PyDLL(None, use_errno=True)
@@ -64,6 +71,28 @@ def check_no_ipc() -> None:
         raise UnforkableError("System V IPC")
 
 
+def check_no_saved_pid(top: str) -> None:
+    """Looks in the project's modules and their objects. A library saves it to notice a fork, and then copes."""
+    modules = [plain_attributes(module) for module in list(sys.modules.values())]
+    pid = os.getpid()
+    for module in modules:
+        file = str(module.get("__file__"))
+        if is_within(file, top) and "site-packages" not in file:
+            for names in [module, *map(plain_attributes, module.values())]:
+                saved = [str(name) for name, value in names.items() if type(value) is int and value == pid]
+                if any("pid" in name.lower() for name in saved):
+                    raise UnforkableError(f"the pid that {file} has saved")
+
+
+def plain_attributes(value: object) -> dict[str, object]:
+    """Runs none of the code of a lazy module or a proxy."""
+    kind = type(value)
+    if issubclass(kind, (type, type(sys))):
+        return dict(vars(type if issubclass(kind, type) else type(sys))["__dict__"].__get__(value))
+    slot = next((vars(base)["__dict__"] for base in kind.__mro__ if "__dict__" in vars(base)), None)
+    return slot.__get__(value) if isgetsetdescriptor(slot) and kind.__flags__ & HEAP_TYPE else {}
+
+
 def own_streams() -> list[tuple[int, int]]:
     """Empties the input, and returns the identities of the output and the error."""
     with open(os.devnull) as empty:
@@ -89,9 +118,12 @@ class Probe:
 
 
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, order: Order) -> None:
         """Call it before any of the project's code runs."""
-        set_capabilities(0, TO_JOIN_A_SANDBOX)
+        self.order = order
+        self.temp = "/tmp" if order.is_full else os.environ["TMPDIR"]
+        if order.is_full:
+            set_capabilities(0, TO_JOIN_A_SANDBOX)
         self.socket = socket.socket(fileno=os.dup(0))
         self.streams = own_streams()
         # This leaves a spare value in the state, which seeding clears.
@@ -110,21 +142,36 @@ class Server:
         sys.stdout.flush()
         sys.stderr.flush()
         check_forkable()
-        check_no_ipc()
+        is_full = self.order.is_full
+        # Only at `full` is System V IPC the server's own, and a copy's pid the same as the server's.
+        if is_full:
+            check_no_ipc()
+        else:
+            check_no_saved_pid(self.order.top)
+        os.close(nameless_file(self.temp))
         descriptors = Descriptors(self.streams, leave=self.socket.fileno())
         folder = os.getcwd()
         randomness = random.getstate()
         own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        fork_in_c = libc.fork
+        python_function = ctypes.PYFUNCTYPE(None)
+        handlers = [python_function((name, ctypes.pythonapi)) for name in ("PyOS_BeforeFork", "PyOS_AfterFork_Child")]
         self.socket.sendall(b"\0")
         while True:
-            line, pids, mounts, ipc, _, stdout, stderr = received = self._receive()
-            join(pids)
-            # Python's fork handlers are for the second fork, which has no capabilities and is in the sandbox.
-            child = libc.fork()
-            checked(child)
+            line, *to_enter, _, stdout, stderr = received = self._receive()
+            if is_full:
+                join(to_enter[0])
+            # The C library's forks run none of Python's handlers, which touch hundreds of pages in each process.
+            child = fork_in_c()
             if child == 0:
+                # Only the copy goes on. It must lead no session, as a test may start its own.
+                os.setsid()
+                if fork_in_c() != 0:
+                    os._exit(0)
                 break
-            join(own_pids)
+            checked(child)
+            if is_full:
+                join(own_pids)
             has_forked = os.waitpid(child, 0)[1] == 0
             for descriptor in received[1:]:
                 os.close(descriptor)
@@ -134,19 +181,22 @@ class Server:
 
         # The gate sees that a server has died by this socket's end.
         self.socket.close()
-        join(ipc, mounts)
-        set_capabilities(0, 0)
+        if is_full:
+            _, mounts, ipc = to_enter
+            join(ipc, mounts)
+            set_capabilities(0, 0)
+        else:
+            checked(libc.syscall(*map(ctypes.c_long, (LANDLOCK_RESTRICT_SELF, to_enter[0], 0))))
         os.chdir(folder)
-        os.setsid()
-        copy = fork()
-        if copy != 0:
-            os.write(line, copy.to_bytes(4, sys.byteorder))
-            os._exit(0)
+        # Handlers are the project's code, so they run only now that it is shut in.
+        for step in handlers:
+            step()
+        os.write(line, os.getpid().to_bytes(4, sys.byteorder))
         with open(line, "rb") as file:
             words = file.read().split(b"\0")[:-1]
         if not words:
             os._exit(1)
-        descriptors.renew([stdout, stderr])
+        descriptors.renew([stdout, stderr], self.temp)
         for descriptor in [own_pids, *received[1:]]:
             os.close(descriptor)
         # A fork seeds `random` anew, which is right unless the project has seeded it.
@@ -156,9 +206,7 @@ class Server:
 
     def _receive(self) -> list[int]:
         descriptors = array("i")
-        data, controls, _, _ = self.socket.recvmsg(
-            4, socket.CMSG_SPACE(DESCRIPTORS_IN_A_REQUEST * descriptors.itemsize)
-        )
+        data, controls, _, _ = self.socket.recvmsg(4, socket.CMSG_SPACE(MOST_DESCRIPTORS * descriptors.itemsize))
         if not data:
             os._exit(0)
         descriptors.frombytes(controls[0][2])

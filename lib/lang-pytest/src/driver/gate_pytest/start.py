@@ -26,7 +26,7 @@ def main() -> NoReturn:
     if order.mode in ("serve", "probe"):
         from .server import Probe, Server
 
-        server = Server() if order.mode == "serve" else Probe()
+        server = Server(order) if order.mode == "serve" else Probe()
     records = Records()
     faulthandler.register(signal.SIGQUIT, records.descriptor, chain=True)
     bytecode = Bytecode(order.bytecode, order.top)

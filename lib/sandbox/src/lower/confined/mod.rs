@@ -11,6 +11,7 @@ mod addresses;
 mod calls;
 mod filter;
 mod network;
+mod own_ports;
 mod owners;
 mod programs;
 mod rules;
@@ -23,16 +24,18 @@ use std::path::PathBuf;
 use anyhow::{Context, Error, Result, ensure};
 use landlock::RulesetCreated;
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::guard::{AllowedPaths, Guard, Writes};
 use crate::channel::{Channel, retry};
 use crate::layout::{Layout, Programs};
 use crate::protocol::{Answer, Sockets};
+use crate::seccomp::bpf;
 use crate::seccomp::caller::{Caller, Reply};
 use crate::seccomp::moves::{self, Move};
 use crate::spec::{DeadEnd, Interference, Spec, Traces};
 use crate::sys::seccomp;
+use crate::tracer::places::Places;
+use crate::tracer::{self, Tracer};
 use filter::{Filter, Held};
 
 /// Before it, no file could be moved to another folder.
@@ -54,6 +57,7 @@ pub struct Confined<'a> {
     listener: Option<OwnedFd>,
     traces: Traces,
     linked_a_file: bool,
+    tracer: Option<Tracer>,
 }
 
 /// The Landlock ABI that the gate uses; zero if there is none.
@@ -83,20 +87,16 @@ impl<'a> Confined<'a> {
             listener: None,
             traces: Traces::default(),
             linked_a_file: false,
+            tracer: None,
         })
     }
 
     fn judge_one(&mut self) -> Result<()> {
         let Some(listener) = self.listener.as_ref().map(AsFd::as_fd) else { return Ok(()) };
-        // A caller may have been ended meanwhile, and then older kernels would wait for the next.
-        let mut polled = [PollFd::new(listener, PollFlags::POLLIN)];
-        retry(|| poll(&mut polled, PollTimeout::ZERO))?;
-        if !polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN)) {
-            return Ok(());
-        }
-        let Some(caller) = Caller::next(listener).context("hear a system call")? else {
+        let Some(caller) = Caller::waiting(listener).context("hear a system call")? else {
             return Ok(());
         };
+        self.tracer.iter_mut().for_each(|tracer| tracer.note(&caller));
         let allowed = &self.allowed;
         let traces = &mut self.traces;
         let judged = match self.filter.held(caller.number()) {
@@ -113,6 +113,7 @@ impl<'a> Confined<'a> {
                         .is_ok_and(|file| file.starts_with(&allowed.rootfs));
                 judge_move(&caller, form, allowed, traces)
             }
+            None if self.tracer.is_some() => Ok(Reply::Continue),
             None => Err(Errno::ENOSYS),
         };
         caller.answer(judged).context("answer a system call")
@@ -138,7 +139,7 @@ fn judge_move(
 }
 
 impl Guard for Confined<'_> {
-    fn begin(&mut self, _: &mut Spec, allowed: AllowedPaths, programs: &Programs) -> Result<()> {
+    fn begin(&mut self, spec: &mut Spec, allowed: AllowedPaths, programs: &Programs) -> Result<()> {
         if self.ruleset.is_none() || self.allowed != allowed {
             let ruleset =
                 rules::build(self.abi, self.layout, &allowed).context("make the Landlock rules")?;
@@ -146,18 +147,26 @@ impl Guard for Confined<'_> {
             self.allowed = allowed;
         }
         self.programs.named = programs.clone();
+        self.network.own_ports = own_ports::OwnPorts::new(&spec.own_ports);
         Ok(())
+    }
+
+    fn trace(&mut self, places: Places) {
+        self.tracer = Some(Tracer::new(places));
     }
 
     fn enter(&self, worker: &Channel) -> Result<()> {
         rules::enforce(self.ruleset.as_ref().context("there are no rules")?)?;
-        let listener =
-            seccomp::install_filter(&self.filter.program).map_err(|error| match error {
+        let own = &self.filter.program;
+        let traced = self.tracer.as_ref().map(|_| bpf::joined(own, &tracer::calls::filter()));
+        let listener = seccomp::install_filter(traced.as_ref().unwrap_or(own)).map_err(
+            |error| match error {
                 Errno::EBUSY => Error::msg(
                     "another sandbox is already listening to this process's system calls",
                 ),
                 error => Error::new(error).context("install the seccomp filter"),
-            })?;
+            },
+        )?;
         // Nobody could answer for this `sendmsg` yet.
         let message = Channel::frame(&Answer::Ok(()))?;
         retry(|| {
@@ -191,6 +200,18 @@ impl Guard for Confined<'_> {
         if ready[0] { self.judge_one() } else { Ok(()) }
     }
 
+    fn rules_for_copies(&self) -> Result<Option<OwnedFd>> {
+        rules::for_copies(self.abi).context("make the Landlock rules for forked commands")
+    }
+
+    fn set_aside(&mut self) -> Option<OwnedFd> {
+        self.listener.take()
+    }
+
+    fn take_up(&mut self, listener: Option<OwnedFd>) {
+        self.listener = listener;
+    }
+
     fn add_shim(&mut self, name: &str) {
         self.programs.named.insert(name.into(), crate::layout::Program::Shim);
     }
@@ -203,8 +224,14 @@ impl Guard for Confined<'_> {
         Ok(Some(self.network.open_port(address)?))
     }
 
+    fn take_blocked(&mut self, traces: &mut Traces) {
+        self.network.sinks.refuse(&mut self.traces);
+        traces.take_blocked_from(&mut self.traces);
+    }
+
     fn finish(&mut self) -> (Traces, Writes) {
         self.listener = None;
+        self.traces.reads = self.tracer.take().map(Tracer::finish);
         self.network.finish(&mut self.traces);
         let writes =
             if std::mem::take(&mut self.linked_a_file) { Writes::Unseen } else { Writes::ByPath };

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 
 use super::addresses::{self, Address, AddressArgument, Form};
+use super::own_ports::OwnPorts;
 use super::owners::{BindAddress, Claims, Owner, Owners};
 use super::silence::Silence;
 use crate::layout::Layout;
@@ -46,6 +47,8 @@ pub struct Network {
     pub sinks: Sinks,
     /// For the running command.
     pub dead_ends: Vec<DeadEnd>,
+    /// For the running command.
+    pub own_ports: OwnPorts,
     /// By whether it is for IPv6. Each is opened when it is first wanted.
     silences: HashMap<bool, Silence>,
 }
@@ -78,6 +81,7 @@ impl Network {
             claims: Claims::new(&layout.scratch),
             sinks: Sinks::default(),
             dead_ends: Vec::new(),
+            own_ports: OwnPorts::default(),
             silences: HashMap::new(),
         };
         let crate::layout::Network::Private { web } = layout.network else { return Ok(this) };
@@ -153,6 +157,9 @@ impl Network {
         let Some(place) = place_to_bind(caller, &link).filter(|_| self.stubs.is_some()) else {
             return Ok(Reply::Continue);
         };
+        if matches!(place, BindAddress::Tcp(at) if self.own_ports.has(at.port())) {
+            return self.own_ports.move_bind(caller).map(|()| Reply::Continue);
+        }
         let socket = link.read_link().map_err(|_| Errno::EBADF)?;
         // A port that the kernel chose has no claim.
         let is_listed = self.owners.of(&place, caller).map_err(errno)? == Owner::Neighbour;
@@ -241,6 +248,10 @@ impl Network {
             return Ok(Route::Open);
         } else if is_tcp && to.ip() == stubs.web {
             return Ok(Route::Blocked);
+        } else if is_tcp && self.own_ports.has(to.port()) {
+            let Some(moved) = self.own_ports.stand_in(to) else { return Ok(Route::Closed) };
+            let owner = self.owners.of(&BindAddress::Tcp(moved), caller)?;
+            return Ok(if owner == Owner::Command { Route::Via(moved) } else { Route::Closed });
         }
         Ok(
             match self

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -100,6 +101,9 @@ pub fn build(abi: i32, layout: &Layout, allowed: &AllowedPaths) -> Result<Rulese
         system.extend(FOR_THE_HOSTS_NETWORK.map(PathBuf::from));
     }
     system.iter().try_for_each(|path| rules.allow(path, read))?;
+    if layout.writes_proc {
+        rules.allow(Path::new("/proc"), AccessFs::WriteFile.into())?;
+    }
     DEVICES
         .iter()
         .try_for_each(|device| rules.allow(Path::new(device), AccessFs::from_file(abi)))?;
@@ -110,6 +114,22 @@ pub fn build(abi: i32, layout: &Layout, allowed: &AllowedPaths) -> Result<Rulese
     // With no listing, a command finds there only what it can name.
     rules.allow(Path::new(SHARED_MEMORY), all & !AccessFs::ReadDir)?;
     Ok(rules.ruleset)
+}
+
+/// Rules that close no file. A process that enters them can't trace those outside, or from ABI 6
+/// signal them.
+pub fn for_copies(abi: i32) -> Result<Option<OwnedFd>> {
+    let abi = ABI::from(abi).min(ABI::V9);
+    // Any rules that don't allow it forbid moving a file to another folder.
+    let moves = BitFlags::from(AccessFs::Refer);
+    let mut ruleset =
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(moves)?;
+    if abi >= ABI::V6 {
+        ruleset = ruleset.scope(Scope::Signal)?;
+    }
+    let mut rules = Rules { abi, ruleset: ruleset.create()? };
+    rules.allow(Path::new("/"), moves)?;
+    Ok(rules.ruleset.into())
 }
 
 /// Restricts this process and all that it starts. Fails unless every rule holds.
