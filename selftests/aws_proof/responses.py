@@ -67,6 +67,7 @@ ERRORS = [
     ("ec2 create-vpc", "RequestLimitExceeded"),
     ("ec2 create-vpc --cli-error-format json", "VpcLimitExceeded"),
     ("ec2 wait vpc-available", "InvalidVpcID.NotFound"),
+    ("ec2 wait nat-gateway-deleted", "NatGatewayNotFound"),
     ("rds describe-db-instances", "AccessDenied"),
     ("iam list-saml-providers", "AccessDenied"),
     ("ecr get-login-password", "AccessDeniedException"),

@@ -27,7 +27,14 @@ botocore = importlib.import_module("botocore")
 Record = dict[str, Any]
 
 # These give their value to one member of the request. Any other kind of flag has code of its own.
-PLAIN_FLAGS = {"CLIArgument", "ListArgument", "BooleanArgument", "PositiveBooleanArgument", "NegativeBooleanParameter"}
+PLAIN_FLAGS = {
+    "CLIArgument",
+    "ListArgument",
+    "BooleanArgument",
+    "PositiveBooleanArgument",
+    "NegativeBooleanParameter",
+    "ReplacedZipFileArgument",
+}
 # These fill in no member.
 NEUTRAL_FLAGS = {
     "PageArgument",
@@ -184,7 +191,8 @@ def operation(session: Any, command: Any, shapes: Shapes) -> Record:
     if type(caller).__name__ == "WaiterCaller":
         waiters = session.get_waiter_model(model.service_model.service_name)
         errors = [rule for rule in waiters.get_waiter(caller._waiter_name).acceptors if rule.matcher == "error"]
-        codes = {state: [rule.expected for rule in errors if rule.state == state] for state in ("retry", "failure")}
+        states = ("success", "retry", "failure")
+        codes = {state: [rule.expected for rule in errors if rule.state == state] for state in states}
         named = {state: [code for code in found if isinstance(code, str)] for state, found in codes.items()}
         record["waiter"] = without_defaults(name=caller._waiter_name, **named)
     elif type(caller) is clidriver.CLIOperationCaller:

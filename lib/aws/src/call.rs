@@ -1,11 +1,13 @@
 //! One command line, read as the CLI reads it: the global flags, then a word at a time.
 
+use std::collections::BTreeSet;
+
 use crate::argv::{self, Parsed};
 use crate::index::{self, ROOT, Service};
 use crate::json::Json;
-use crate::model::{Command, Flag, Kind, ShapeId};
+use crate::model::{Command, Flag, Kind, Shape, ShapeId};
 use crate::paging::{self, Window};
-use crate::query::{self, Query};
+use crate::query::{self, Picked, Query};
 use crate::refusal::Refusal;
 use crate::request::Request;
 use crate::values::File;
@@ -72,10 +74,34 @@ impl Call {
     }
 
     /// The JSON of a response with an empty value for each member, down to the members of its
-    /// lists' items. None unless the command prints the API's response.
+    /// lists' items. None unless the command prints the API's response, in a format that the gate has.
     pub fn outline(&self) -> Option<String> {
+        let (service, command, id) = self.response_shape()?;
+        let mut outline = response::outline(service, id, 0);
+        if self.format != "off" {
+            output::print(&self.format, &outline)?;
+        }
+        // The blob goes to that file.
+        if let (Shape::Structure(output), Json::Object(fields)) = (service.shape(id), &mut outline)
+            && command.flags.iter().any(|flag| flag.name == "outfile")
+        {
+            let is_blob = |id| matches!(service.shape(id), Shape::Blob);
+            fields.retain(|name, _| !output.member(name).is_some_and(is_blob));
+        }
+        Some(output::json::indented(&outline))
+    }
+
+    /// The members whose values it may print other than under their own names in JSON. The values of
+    /// a map are called `NAME.value`. None unless the command prints the API's response.
+    pub fn unnamed_members(&self) -> Option<BTreeSet<String>> {
         let (service, _, id) = self.response_shape()?;
-        Some(output::json::indented(&response::outline(service, id, 0)))
+        let picked = match &self.query {
+            Some(query) => query.as_ref().ok()?.picked(),
+            None => vec![Picked::ALL],
+        };
+        let nameless = picked.iter().filter(|it| !it.keeps_names || self.format != "json");
+        let below = nameless.flat_map(|it| response::texts_below(service, id, it.member));
+        Some(picked.iter().filter_map(|it| it.member.map(String::from)).chain(below).collect())
     }
 
     /// What the CLI prints for this response. With `is_checked`, the response must fit the model.
@@ -299,4 +325,25 @@ pub fn check_response(service: &str, operation: &str, response: &Json) -> Result
         response::conform(service, command, command.output?, response).err()
     });
     found.map_or(Ok(()), |why| Err(format!("`aws {words}` {why}")))
+}
+
+/// Says which of these names the CLI lacks: an operation of a service that it has, or a flag of that.
+pub fn check_names<'a>(
+    service: &str,
+    operation: &str,
+    mut flags: impl Iterator<Item = &'a str>,
+) -> Result<(), String> {
+    let Some(found) = Service::named(service).filter(|_| service != ROOT) else { return Ok(()) };
+    let words = format!("{service} {operation}");
+    let Some(command) = found.command(&words) else {
+        let hint = spelling::hint(operation, found.subcommands(service));
+        return Err(format!("`aws {service}` has no operation `{operation}`{hint}"));
+    };
+    let names = || command.flags.iter().chain(global_flags()).map(|flag| flag.name.as_str());
+    // The flags may be those of a command below it, as under `wait`.
+    let is_last = found.subcommands(&words).next().is_none();
+    let unknown = flags.find(|flag| is_last && !names().any(|name| name.starts_with(flag)));
+    unknown.map_or(Ok(()), |flag| {
+        Err(format!("`aws {words}` has no flag `{flag}`{}", spelling::hint(flag, names())))
+    })
 }

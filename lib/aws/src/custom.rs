@@ -10,7 +10,7 @@ const LONGEST_BUCKET: usize = 255;
 /// Refuses what the code of the command with these words does.
 pub fn check(words: &str, given: &Parsed) -> Result<(), Refusal> {
     // A value from a file is not looked into.
-    let value = |flag: &str| given.value(flag).filter(|value| !value.starts_with("file"));
+    let value = |flag: &str| given.value(flag).filter(|value| !names_a_file(value));
     let fault = match words.split_once(' ') {
         Some(("s3", command)) => s3_paths(command, given),
         Some(("s3api", _)) => value("--bucket").and_then(bucket),
@@ -28,14 +28,48 @@ pub fn check(words: &str, given: &Parsed) -> Result<(), Refusal> {
             mixed.or(value("--protocol").and_then(protocol)).or(value("--port").and_then(port))
         }
         Some(("cloudwatch", "put-metric-data")) => return value("--value").map_or(Ok(()), decimal),
-        Some(("lambda", _)) => value("--zip-file").map(|_| {
-            "--zip-file must be a zip file with the fileb:// prefix.\nExample usage:  --zip-file \
-             fileb://path/to/file.zip"
-                .into()
-        }),
+        Some(("cloudformation", "deploy")) => return deployment(given),
+        Some(("lambda", command)) => function_code(command, given).map(String::from),
         _ => None,
     };
     fault.map_or(Ok(()), |fault| Err(Refusal::invalid(&fault)))
+}
+
+fn names_a_file(value: &str) -> bool {
+    value.starts_with("file://") || value.starts_with("fileb://")
+}
+
+fn function_code(command: &str, given: &Parsed) -> Option<&'static str> {
+    let sources = ["--code", "--zip-file", "--cli-input-json", "--cli-input-yaml"];
+    if given.value("--zip-file").is_some_and(|value| !names_a_file(value)) {
+        Some(
+            "--zip-file must be a zip file with the fileb:// prefix.\nExample usage:  --zip-file \
+             fileb://path/to/file.zip",
+        )
+    } else if command == "create-function" && !sources.iter().any(|flag| given.has(flag)) {
+        Some("Parameter validation failed:\nMissing required parameter in input: \"Code\"")
+    } else {
+        None
+    }
+}
+
+fn deployment(given: &Parsed) -> Result<(), Refusal> {
+    // The CLI takes the file's text for the path, and shows that.
+    if let Some(path) = given.value("--template-file").filter(|path| names_a_file(path)) {
+        let refusal = Refusal::other(&format!("Invalid template path {path}"));
+        return Err(refusal.adding("; give --template-file a plain path"));
+    }
+    for flag in ["--parameter-overrides", "--tags"] {
+        let values = given.values(flag).unwrap_or_default();
+        let may_be_json = |it: &&str| names_a_file(it) || it.trim_start().starts_with(['[', '{']);
+        let bare = values.iter().find(|value| !value.contains('='));
+        if let Some(bare) = bare.filter(|_| !values.iter().any(may_be_json)) {
+            let bare = python::quoted(bare);
+            let message = format!("[{bare}] value passed to {flag} must be of format Key=Value");
+            return Err(Refusal::other(&message));
+        }
+    }
+    Ok(())
 }
 
 fn s3_paths(command: &str, given: &Parsed) -> Option<String> {

@@ -30,6 +30,9 @@ impl Call {
     pub fn failure(&self, code: &str, message: &str) -> Failure {
         if let Some(waiter) = self.command.and_then(|command| command.waiter.as_ref()) {
             let has = |codes: &[String]| codes.iter().any(|known| known == code);
+            if has(&waiter.success) {
+                return Failure { stderr: String::new(), exit: 0 };
+            }
             let matched = format!("Matched expected service error code: {code}");
             let why = if has(&waiter.retry) {
                 format!("Max attempts exceeded. Previously accepted state: {matched}")

@@ -35,7 +35,7 @@ mod tests;
 mod validate;
 mod values;
 
-pub use call::{Call, Context, Unprintable, check_response};
+pub use call::{Call, Context, Unprintable, check_names, check_response};
 pub use failure::Failure;
 pub use index::cli_version;
 pub use json::{Json, JsonError};

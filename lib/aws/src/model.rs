@@ -139,7 +139,9 @@ pub struct Paging {
 #[serde(default)]
 pub struct Waiter {
     pub name: String,
-    /// The codes on which it keeps trying.
+    /// The codes that it waits for, as that of a thing which is gone.
+    pub success: Vec<String>,
+    /// Those on which it keeps trying.
     pub retry: Vec<String>,
     /// Those that it expects, and gives up on.
     pub failure: Vec<String>,

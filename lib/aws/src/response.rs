@@ -1,5 +1,7 @@
 //! Holds a response to the model, and outlines one.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use crate::index::Service;
@@ -111,6 +113,28 @@ fn in_iso_form(value: &Json) -> Option<String> {
     };
     let form = if time.subsec_microsecond() == 0 { "%FT%T+00:00" } else { "%FT%T%.6f+00:00" };
     Some(time.strftime(form).to_string())
+}
+
+/// The names of the members that hold text, at any depth below a member called `above`, or below the
+/// top with none. The values of a map are called `NAME.value`.
+pub fn texts_below(service: &Service, id: ShapeId, above: Option<&str>) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    let mut seen = BTreeSet::new();
+    let mut open = vec![(id, String::new(), above.is_none())];
+    while let Some((id, name, is_below)) = open.pop() {
+        let is_below = is_below || above == Some(&name);
+        match service.shape(id) {
+            Shape::Structure(structure) if seen.insert((id, is_below)) => open
+                .extend(structure.members.iter().map(|(name, id)| (*id, name.clone(), is_below))),
+            Shape::List(id, _) => open.push((*id, name, is_below)),
+            Shape::Map(_, id) => open.push((*id, name + ".value", is_below)),
+            Shape::String(_) | Shape::Blob | Shape::Document if is_below => {
+                found.insert(name);
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 /// A response with an empty value for each member, and one item in each list of structures.

@@ -36,6 +36,11 @@ fn what_the_cli_accepts_is_accepted() {
         logs filter-log-events --start-time 1_000
         cloudtrail lookup-events --start-time Jan·2nd·2030·3pm·EST
         lambda invoke --function-name f --cli-binary-format raw-in-base64-out --payload {"a":1} out
+        cloudtrail lookup-events --start-time 2030-01-02·03:04:05·+0000 --end-time 2028-02-29
+        lambda create-function --function-name f --role r --code S3Bucket=bbb,S3Key=k
+        lambda create-function --function-name f --role r --zip-file fileb://unread
+        cloudformation deploy --template-file t --stack-name s --parameter-overrides ["a"]
+        s3api put-object --bucket b --key k --body [id].js
         s3 cp --recursive a s3://b --exclude *
         s3 sync a s3://b --delete --size-only
         s3 rm -- -odd
@@ -80,6 +85,15 @@ fn what_the_cli_refuses_is_refused_with_the_cause() {
         ("cloudtrail lookup-events --start-time yesterday", 252, "timestamp-string"),
         (r#"lambda invoke --function-name f --payload {"a":1} out"#, 255, "raw-in-base64-out"),
         ("lambda invoke --function-name f", 252, "required: outfile"),
+        ("cloudtrail lookup-events --start-time 2030-01-02·03:04:05·+0000·UTC", 252, "StartTime"),
+        ("cloudtrail lookup-events --start-time 2030-02-30T00:00:00Z", 252, "StartTime"),
+        ("lambda create-function --function-name f --role r", 252, "\"Code\""),
+        ("lambda create-function --function-name f --role r --code S3Ky=k", 252, "`S3Key`?"),
+        ("lambda update-function-code --function-name f --zip-file file.zip", 252, "fileb://"),
+        ("cloudformation deploy --template-file file://t --stack-name s", 255, "plain path"),
+        ("cloudformation deploy --template-file t --stack-name s --tags a", 255, "Key=Value"),
+        ("s3api put-object --bucket b --key k --body file://a", 252, "must be a path"),
+        ("s3api head-bucket --bucket files/a", 252, "Invalid bucket name"),
         ("s3 cp a b", 252, "Invalid argument type"),
         ("s3 ls --recursve", 252, "did you mean `--recursive`?"),
         ("s3api head-bucket --bucket s3://b", 252, "Invalid bucket name"),
@@ -140,6 +154,7 @@ fn an_error_names_the_operation_and_ends_as_its_command_does() {
             "Waiter VpcAvailable failed: An error occurred (Gone): m",
         ),
         ("ec2 wait vpc-exists", "InvalidVpcID.NotFound", 255, "Max attempts exceeded"),
+        ("eks wait cluster-deleted --name a", "ResourceNotFoundException", 0, ""),
     ];
     for (line, code, exit, words) in cases {
         let failure = read(line).failure(code, "m");

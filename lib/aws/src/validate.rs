@@ -1,6 +1,11 @@
 //! Holds a request's parameters to the model, as botocore does before it sends them. Like botocore,
 //! it leaves patterns, greatest values and lists of allowed values to the service.
 
+use std::sync::LazyLock;
+
+use jiff::civil::Date;
+use regex::Regex;
+
 use crate::index::Service;
 use crate::json::{Fields, Json};
 use crate::model::{Shape, ShapeId, Structure};
@@ -13,6 +18,12 @@ const DATE_WORDS: &str = "january february march april may june july august sept
     thursday friday saturday sunday mon tue wed thu fri sat sun h hour hours m minute minutes s \
     second seconds a am p pm at on and ad t of st nd rd th utc gmt z";
 const LONGEST_ZONE: usize = 5;
+
+/// Go puts a zone's name after the offset.
+static ISO_DAY: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?-u)^(?<day>[12]\d{3}-\d\d-\d\d)(?:(?<go> [\d:.]+ [-+]\d{4} [A-Z]{3})|T| |$)";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 /// Collects what is wrong with one request.
 pub struct Validator<'a> {
@@ -179,8 +190,14 @@ fn is_padded(text: &str) -> bool {
     in_group == 0
 }
 
-/// The CLI reads dates in very many forms, so this rules out only a word that none of them has.
+/// The CLI reads dates in very many forms, so this rules out only a word that none of them has, a
+/// day that doesn't exist, and what Go's `Time.String` gives.
 fn may_be_time(text: &str) -> bool {
+    if let Some(parts) = ISO_DAY.captures(text)
+        && (parts["day"].parse::<Date>().is_err() || parts.name("go").is_some())
+    {
+        return false;
+    }
     let is_known = |word: &str| {
         word.len() <= LONGEST_ZONE && word.bytes().all(|byte| byte.is_ascii_uppercase())
             || DATE_WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word))

@@ -57,9 +57,13 @@ pub fn from_file<'a>(
         return Err(Stop::Unknown);
     }
     match files(path) {
-        File::Read(bytes) if scheme == "file" => {
-            str::from_utf8(bytes).map(Some).or(Err(Stop::Unknown))
-        }
+        File::Read(bytes) if scheme == "file" => str::from_utf8(bytes).map(Some).map_err(|_| {
+            let message = format!(
+                "Unable to load paramfile ({path}), text contents could not be decoded.  If this is \
+                 a binary file, please use the fileb:// prefix instead of the file:// prefix."
+            );
+            Refusal::unreadable(flag, &message).into()
+        }),
         File::Read(_) | File::Unknown => Err(Stop::Unknown),
         File::Unreadable(number, why) => {
             let path = python::quoted(path);
@@ -86,6 +90,12 @@ impl Reader<'_> {
         texts: &[&str],
         files: &dyn Fn(&str) -> File<'f>,
     ) -> Result<Json, Stop> {
+        if let (Shape::Stream, [text]) = (self.service.shape(id), texts)
+            && ["file://", "fileb://", "{\""].iter().any(|start| text.starts_with(start))
+        {
+            let message = "Blob values must be a path to a file.";
+            return Err(Refusal::unreadable(&self.flag.name, message).into());
+        }
         let loaded = match texts {
             [text] => from_file(&self.flag.name, text, files)?,
             _ => None,

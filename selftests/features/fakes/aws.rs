@@ -170,3 +170,21 @@ fn a_wrong_response_is_exit_2_with_its_line() {
     repo.write("a.fakes.toml", rule(table[0].0) + "check = false");
     all_pass(&run_once(&repo), &tests);
 }
+
+#[test]
+fn a_ban_on_what_the_cli_lacks_is_exit_2() {
+    let table = [
+        ("args = ['ec2', 'delete-vcp']", "did you mean `delete-vpc`?"),
+        ("args = ['ec2', 'delete-vpc']\nflags.--vpcid = 'v'", "did you mean `--vpc-id`?"),
+        ("args = ['s3', 'rm', '--recursve']", "did you mean `--recursive`?"),
+        ("args = ['ec2', 'delete-vcp']\ncheck = false", ""),
+        ("args = ['ec2', 'delete-vpc', '--vpc=v', '--reg*']\nflags.--profile = 'p'", ""),
+        ("args = ['ec2', 'wait', 'vpc-exists', '--vpc-ids']", ""),
+        ("args = ['ec2', '--region', 'r']", ""),
+    ];
+    let repo = scripts("", &[]);
+    for (keys, error) in table {
+        repo.write("gate.toml", format!("[[fake]]\nprogram = 'aws'\ntimes = 0\n{keys}"));
+        repo.exec("true").exits(if error.is_empty() { 0 } else { 2 }).says(error);
+    }
+}

@@ -4,10 +4,12 @@
 
 mod functions;
 mod parse;
+mod picked;
 mod search;
 mod syntax;
 mod tokens;
 
+pub use picked::Picked;
 pub use syntax::Fault;
 use syntax::Node;
 
@@ -25,6 +27,11 @@ impl Query {
     /// What it picks out of a value. An error is the CLI's message.
     pub fn search(&self, value: &Json) -> Result<Json, String> {
         search::search(&self.0, value)
+    }
+
+    /// What it may give of any response.
+    pub fn picked(&self) -> Vec<Picked<'_>> {
+        picked::by(&self.0, &[Picked::ALL])
     }
 
     /// The error of a wrong call to a function, if every search would come to that call.

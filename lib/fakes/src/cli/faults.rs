@@ -79,6 +79,17 @@ pub fn in_words(program: &str, words: &[Glob]) -> Option<String> {
     }
 }
 
+/// What the model of the AWS CLI lacks, of the names in a ban.
+pub fn in_aws_ban<'a>(words: &'a [Glob], flags: impl Iterator<Item = &'a str>) -> Option<String> {
+    let is_literal = |word: &&str| !word.contains(['*', '?']);
+    let [service, operation, ..] = words else { return None };
+    let operation = Some(operation.as_str()).filter(|it| is_literal(it) && !is_flag(it))?;
+    let spelled = words.iter().filter_map(|word| word.as_str().split('=').next());
+    let flags = flags.chain(spelled.filter(|word| word.starts_with("--")).filter(is_literal));
+    let why = gate_aws::check_names(service.as_str(), operation, flags).err()?;
+    Some(format!("this ban can never break, since {why}"))
+}
+
 /// Whether it looks like the start of a command line, written as one word.
 pub fn is_several(word: &Glob) -> bool {
     let is_plain = |letter: char| {

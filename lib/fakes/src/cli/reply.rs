@@ -59,7 +59,7 @@ impl CliReply {
             return origin.refuse(raw, "`aws_error` is empty; write a code, like \"Throttling\"");
         }
         let is_aws = rule.program.0 == "aws";
-        let is_checked = is_aws && rule.check.as_deref() != Some(&false);
+        let is_checked = is_checked(rule);
         let json = origin.json(&raw.json, &raw.json_file)?;
         let has_other =
             raw.stdout.is_some() || raw.stdout_file.is_some() || raw.aws_error.is_some();
@@ -145,8 +145,13 @@ impl CliReply {
     }
 }
 
+/// Whether a rule is held to the model of the AWS CLI.
+pub fn is_checked(rule: &FakeRule) -> bool {
+    rule.program.0 == "aws" && rule.check.as_deref() != Some(&false)
+}
+
 /// What to do if the fault is the model's age.
-fn advice() -> String {
+pub fn advice() -> String {
     format!(" (if it is newer than the AWS CLI {}, give the rule `check = false`)", cli_version())
 }
 

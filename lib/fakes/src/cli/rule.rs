@@ -6,7 +6,7 @@ use gate_config::fake::FakeRule;
 use gate_config::{ConfigError, Glob, Located, Pattern};
 
 use super::args::{CliCall, Flags};
-use super::reply::CliReply;
+use super::reply::{CliReply, advice, is_checked};
 use super::{faults, loose, strict};
 use crate::mismatch::Mismatch;
 use crate::origin::Origin;
@@ -48,6 +48,10 @@ impl CliRule {
         let is_ban = is_ban(&raw.times);
         let fault = "a ban answers no call; remove `passthrough` or `times`";
         origin.check(raw, (is_ban && raw.passthrough).then_some(fault))?;
+        if let Some(words) = raw.args.as_ref().filter(|_| is_ban && is_checked(raw)) {
+            let fault = faults::in_aws_ban(words, flags.keys().map(String::as_str));
+            origin.check(words, fault.map(|why| why + &advice()))?;
+        }
         let compile = |reply: &_| CliReply::compile(origin, reply, raw, &flags);
         let mut replies = origin.replies(&raw.replies, is_ban || raw.passthrough, compile)?;
         replies.extend(raw.passthrough.then(|| Arc::new(CliReply::real())));
