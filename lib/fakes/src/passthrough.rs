@@ -1,6 +1,6 @@
 //! `passthrough`: which real programs a session may hand calls to, and the record of what came back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use gate_config::Source;
@@ -24,6 +24,8 @@ pub struct Exchange {
     pub(crate) reply: Option<Reply>,
     /// For `aws`, the JSON of an empty response.
     pub(crate) outline: Option<String>,
+    /// For `aws`, the members whose values it may print with no names. None if that is not known.
+    pub(crate) unnamed: Option<BTreeSet<String>>,
     /// Why the model of the AWS CLI refuses it.
     pub(crate) refusal: Option<String>,
 }
@@ -35,7 +37,8 @@ impl Exchange {
             self.reply.as_ref().map_or(0, |Reply { stdout, stderr, written, .. }| {
                 stdout.len() + stderr.len() + written.as_ref().map_or(0, |(_, bytes)| bytes.len())
             });
-        of_reply + self.args.iter().chain(&self.outline).map(String::len).sum::<usize>()
+        let texts = self.args.iter().chain(&self.outline).chain(self.unnamed.iter().flatten());
+        of_reply + texts.map(String::len).sum::<usize>()
     }
 }
 
@@ -47,6 +50,8 @@ pub(crate) struct Reply {
     pub exit: i32,
     /// A file that the program wrote: the keys of `write` that find its path, and its bytes.
     pub written: Option<(String, Vec<u8>)>,
+    /// It wrote into a folder that an argument names.
+    pub filled_a_folder: bool,
 }
 
 #[derive(Deserialize)]

@@ -72,6 +72,8 @@ pub struct Ran {
     pub output: Output,
     /// The place of an argument that names a file which it wrote, and that file's start.
     pub written: Option<(usize, Vec<u8>)>,
+    /// Whether it wrote into a folder that an argument names.
+    pub filled_a_folder: bool,
 }
 
 /// A path, as a place in the shim's own arguments: they need not be UTF-8, and the runner's copy

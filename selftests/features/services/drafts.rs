@@ -46,6 +46,15 @@ case "$*" in
 *invoke-model*) echo "{\"answer\": \"$MY_VALUE\"}" >"${!#}" ;;
 *describe-vpcs*) echo >>"$TMPDIR/n"; wc -l <"$TMPDIR/n" ;;
 *delete-vpc*) echo "denied for 987654321098 with $*" >&2; exit 254 ;;
+*create-api-key*) echo '{"id": "kept", "value": "LEAKapi"}' ;;
+*describe-vpn*) echo '{"VpnConnections": [{"Options": {"TunnelOptions": [{"PreSharedKey": "LEAKpsk"}]}}]}' ;;
+*get-function-conf*text) printf 'VARIABLES\tLEAKvariable\n' ;;
+*get-function-conf*) echo '{"Environment": {"Variables": {"STRIPE_KEY": "LEAKstripe", "ENGINE": "postgres"}}}' ;;
+*describe-stacks*) echo '[["DbPass", "LEAKoutput"]]' ;;
+*describe-db-instances*Status*) echo available ;;
+*describe-db-instances*) echo '"LEAKrenamed"' ;;
+*"s3 ls"*) echo 'a.pem AWSLogs%2F876543210987%2F' ;;
+*"s3 cp"*/) echo >"${!#}a" ;;
 *"s3 cp"*) printf '\377' ;;
 esac
 "#;
@@ -68,12 +77,25 @@ assert json.loads(json.load(sys.stdin)["SecretString"])["port"] == 5432'
     answer=$(mktemp); aws bedrock-runtime invoke-model --model-id m "$answer"; grep answer "$answer"
     test "$(aws ec2 describe-vpcs) $(aws ec2 describe-vpcs)" = "1 2"
     code=0; aws ec2 delete-vpc --vpc-id v || code=$?; test $code = 254
+    aws apigateway create-api-key | grep kept
+    aws ec2 describe-vpn-connections
+    aws ssm put-parameter --name=/a/d --type=SecureString --value=LEAK-joined
+    aws elasticache modify-user --user-id u --passwords LEAK-first-password LEAK-second-password
+    aws lambda update-function-configuration --function-name f --environment 'Variables={DB_PASSWORD=a&b;LEAK}'
+    aws secretsmanager create-secret --name n --secret-string '{"engine": "postgres", "a": "LEAK2"}'
+    aws lambda get-function-configuration --function-name f | grep postgres
+    aws lambda get-function-configuration --function-name f --output text
+    aws cloudformation describe-stacks --query 'Stacks[0].Outputs[].[OutputKey,OutputValue]'
+    aws rds describe-db-instances --query 'DBInstances[0].DBInstanceStatus' --output text | grep available
+    aws rds describe-db-instances --query 'DBInstances[0].PendingModifiedValues.{a: MasterUserPassword} | a'
+    aws s3 ls s3://b/keys/ | grep a.pem
     aws ec2 some-new-operation --id "$(cat /proc/sys/kernel/random/uuid)"
 "#;
 
 #[test]
 fn a_live_stages_draft_has_no_secret_and_replays_at_each_level() {
-    let mut repo = Repo::scripts("", &[("a", SCRIPT), ("binary", "aws s3 cp s3://b/k - || true")]);
+    let unfit = "aws s3 cp s3://b/k - || true; mkdir $TMPDIR/d; touch -d @0 $TMPDIR/d; aws s3 cp s3://b/a $TMPDIR/d/";
+    let mut repo = Repo::scripts("", &[("a", SCRIPT), ("unfit", unfit)]);
     let hermetic = fs::read_to_string(repo.path.join("gate.toml")).unwrap();
     let live = "stage = 'l'\n[[stage]]\nname = 'l'\nlive = true\n\
         needs = { tools = ['aws'], env = ['MY_VALUE'] }\n";
@@ -87,8 +109,9 @@ fn a_live_stages_draft_has_no_secret_and_replays_at_each_level() {
         repo.write("gate.toml", format!("{hermetic}{live}"));
         let run = repo.run(&[recording, "--live", "--draft-fakes=live.fakes.toml"]);
         run.exits(0).says("lacks a rule: `aws s3 cp s3://b/k -` gave something that is not text");
+        run.says("wrote into a folder");
         let draft = fs::read_to_string(&file).unwrap();
-        assert!(!draft.contains("LEAK") && !draft.contains("987654321098"), "{draft}");
+        assert!(!draft.contains("LEAK") && !draft.contains("87654321"), "{draft}");
         assert!(draft.contains("arn:aws:iam::100000000001:user/a"), "{draft}");
 
         repo.write("gate.toml", &hermetic);
@@ -105,7 +128,9 @@ fn a_live_stages_draft_has_no_secret_and_replays_at_each_level() {
 
 #[test]
 fn a_call_that_nothing_answered_gets_an_outline() {
-    let script = "aws ec2 create-vpc --cidr-block 10.0.0.0/16 | grep VpcId; gh pr list";
+    let script = "aws ec2 create-vpc --cidr-block 10.0.0.0/16 | grep VpcId; gh pr list || true
+        aws ec2 describe-vpcs --output table || true
+        aws lambda invoke --function-name f out | grep Payload && exit 1 || true";
     let scripts = [("a", script.replace(';', " || true;")), ("typo", "aws ec2 create-vpk".into())];
     let repo = Repo::scripts("", &scripts.each_ref().map(|(name, text)| (*name, &**text)));
     let run = repo.run(&["--draft-fakes=missed.fakes.toml"]);

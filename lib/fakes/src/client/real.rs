@@ -67,8 +67,10 @@ pub fn run(
     let stderr = errors.transpose()?.and_then(|thread| thread.join().ok()).transpose()?;
     let status = child.wait()?;
 
-    let mut changes = stamps().into_iter().zip(before).enumerate();
-    let changed = changes.rfind(|(_, (now, before))| now.is_some() && now != before);
+    let changes = stamps().into_iter().zip(before).enumerate();
+    let changes = changes.filter(|(_, (now, before))| now.is_some() && now != before);
+    let (folders, mut files): (Vec<_>, Vec<_>) =
+        changes.map(|(index, _)| index).partition(|index| Path::new(&args[*index]).is_dir());
     let read = |index: usize| Ok((index, read_past(args[index].as_ref(), limits::DRAFTED)?));
     Ok(Ran {
         output: Output {
@@ -76,13 +78,14 @@ pub fn run(
             stderr: stderr.unwrap_or_default(),
             exit: status.code().unwrap_or(128 + status.signal().unwrap_or(0)),
         },
-        written: changed.map(|(index, _)| -> io::Result<_> { read(index) }).transpose()?,
+        written: files.pop().map(|index| -> io::Result<_> { read(index) }).transpose()?,
+        filled_a_folder: !folders.is_empty(),
     })
 }
 
-/// None unless it is a regular file.
+/// None unless it is a regular file or a folder.
 fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
-    let file = path.symlink_metadata().ok().filter(|file| file.is_file())?;
+    let file = path.symlink_metadata().ok().filter(|file| file.is_file() || file.is_dir())?;
     Some((file.len(), file.modified().ok()?))
 }
 

@@ -4,14 +4,16 @@
 use std::sync::LazyLock;
 
 use gate_text::secrets::{self, is_secret_name};
-use regex::Regex;
+use regex::{Match, Regex};
 use serde_json::Value;
 
 use crate::passthrough::Exchange;
 
 /// Members of AWS's responses that hold secrets, under names that don't say so.
-const MEMBERS: [&str; 9] = [
+const MEMBERS: [&str; 11] = [
     "AccessKeyId",
+    "CustomerGatewayConfiguration",
+    "PreSharedKey",
     "KeyMaterial",
     "PasswordData",
     "Plaintext",
@@ -22,6 +24,19 @@ const MEMBERS: [&str; 9] = [
     "QRCodePNG",
 ];
 
+/// What a secret for a database has besides its password. Other replies have these words too.
+const BESIDE_A_PASSWORD: [&str; 7] =
+    ["engine", "host", "port", "dbname", "username", "dbInstanceIdentifier", "dbClusterIdentifier"];
+
+/// Names that only may be a secret's. A report would have too many false alarms with these, but a
+/// draft loses little by a stand-in.
+static LIKELY_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"[A-Z]_KEY(?:_BASE)?$|[a-z]Pass$|(?i:passwords|pre.?shared.?key)$")
+        .expect("it is valid")
+});
+/// In an argument, as in `Variables={DB_PASSWORD=…}`. Its value may have any other mark.
+static ASSIGNMENT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"([\w-]+)=([^,{}]+)").expect("it is valid"));
 /// In a word of a command that may give out a secret.
 static GIVES_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)token|passw|secret|credential|decrypt|keys?\b").expect("it is valid")
@@ -44,30 +59,41 @@ impl Found {
     /// Looks at the arguments, and at all that came back.
     pub fn of(exchange: &Exchange) -> Self {
         let mut found = Self::default();
-        let args = &exchange.args;
-        for (index, arg) in args.iter().enumerate() {
-            let flag = index.checked_sub(1).map(|before| args[before].as_str());
-            match arg.split_once('=').filter(|(name, _)| name.starts_with('-')) {
-                Some((name, value)) => found.in_member(name, &value.into()),
-                None if flag.is_some_and(|flag| is_value_of(flag, arg, args)) => {
-                    found.everything(&arg.as_str().into(), true)
-                }
-                None => found.in_text(arg),
+        for (index, arg) in exchange.args.iter().enumerate() {
+            if let Some(value) = secret_value(&exchange.args, index) {
+                found.everything(&value.into(), true);
             }
+            found.in_text(value_in(arg));
+            assigned(arg).for_each(|value| found.everything(&value.as_str().into(), false));
         }
         let Some(reply) = &exchange.reply else { return found };
         found.in_text(&String::from_utf8_lossy(&reply.stderr));
-        let outputs = [&reply.stdout].into_iter().chain(reply.written.iter().map(|(_, it)| it));
-        for output in outputs.map(|bytes| String::from_utf8_lossy(bytes)) {
+        let stdout = (&reply.stdout, may_print_a_secret(exchange));
+        let written = reply.written.iter().map(|(_, it)| (it, asks_for_a_secret(&exchange.args)));
+        for (bytes, is_suspect) in [stdout].into_iter().chain(written) {
+            let output = String::from_utf8_lossy(bytes);
             found.in_text(&output);
             let json = serde_json::from_str::<Value>(&output).ok();
-            if gives_secrets(exchange) && !has_names(exchange, json.as_ref()) {
+            if is_suspect {
                 let words = output.split_whitespace().filter(|word| !word.ends_with(':'));
                 let whole = json.unwrap_or_else(|| words.filter(|word| *word != "-").collect());
                 found.everything(&whole, false);
+            } else if let Some(json) = json.filter(|_| is_about_api_keys(&exchange.args)) {
+                found.in_api_keys(&json);
             }
         }
         found
+    }
+
+    fn in_api_keys(&mut self, json: &Value) {
+        match json {
+            Value::Array(items) => items.iter().for_each(|item| self.in_api_keys(item)),
+            Value::Object(members) => members.iter().for_each(|(name, value)| match &**name {
+                "value" => self.everything(value, true),
+                _ => self.in_api_keys(value),
+            }),
+            _ => {}
+        }
     }
 
     fn in_text(&mut self, text: &str) {
@@ -76,7 +102,9 @@ impl Found {
             _ => {
                 let signatures =
                     SIGNATURE.captures_iter(text).map(|found| found.extract::<1>().1[0]);
-                self.secrets.extend(secrets::found_in(text).chain(signatures).map(String::from));
+                // By itself, a line of YAML is not taken for prose.
+                let named = [text].into_iter().chain(text.lines()).flat_map(secrets::found_in);
+                self.secrets.extend(named.chain(signatures).map(String::from));
                 // As in the shorthand `ParameterKey=DbPassword,ParameterValue=…`.
                 let pairs = text.split(',').filter_map(|pair| pair.split_once('='));
                 self.in_pair(&pairs.map(|(key, value)| (key.into(), value.into())).collect());
@@ -127,9 +155,10 @@ impl Found {
     fn everything(&mut self, value: &Value, is_certain: bool) {
         match value {
             Value::Array(items) => items.iter().for_each(|it| self.everything(it, is_certain)),
-            Value::Object(members) => {
-                members.values().for_each(|it| self.everything(it, is_certain))
-            }
+            Value::Object(members) => members
+                .iter()
+                .filter(|(name, _)| !BESIDE_A_PASSWORD.contains(&name.as_str()))
+                .for_each(|(_, it)| self.everything(it, is_certain)),
             Value::String(text) => match serde_json::from_str(text) {
                 Ok(inner @ (Value::Object(_) | Value::Array(_))) => {
                     self.in_json(&inner);
@@ -149,7 +178,7 @@ impl Found {
 }
 
 fn is_secret(name: &str) -> bool {
-    is_secret_name(name) || MEMBERS.contains(&name)
+    is_secret_name(name) || MEMBERS.contains(&name) || LIKELY_NAME.is_match(name)
 }
 
 fn is_no_secret(text: &str) -> bool {
@@ -158,43 +187,81 @@ fn is_no_secret(text: &str) -> bool {
         || TIME.is_match(text)
 }
 
-/// Whether `arg` is a secret because it follows `flag`.
-fn is_value_of(flag: &str, arg: &str, args: &[String]) -> bool {
-    let names_a_secret = || args.iter().any(|arg| arg == "SecureString" || is_secret(arg));
-    match flag {
-        _ if arg.starts_with("--") || flag.contains('=') => false,
+/// The start of an argument whose rest is or has a secret. No value is cut out of that, since its end
+/// can't be told for sure.
+pub fn before_a_secret(args: &[String], index: usize) -> Option<&str> {
+    let arg = &args[index];
+    let whole = secret_value(args, index).filter(|value| !is_no_secret(value));
+    let start = whole.map(|value| arg.len() - value.len());
+    Some(&arg[..start.or_else(|| Some(assigned(arg).next()?.start()))?])
+}
+
+/// The values that an argument gives to secrets' names.
+fn assigned(arg: &str) -> impl Iterator<Item = Match<'_>> {
+    let pairs = ASSIGNMENT.captures_iter(arg).filter(|pair| is_secret(&pair[1]));
+    pairs.filter_map(|pair| pair.get(2)).filter(|value| !is_no_secret(value.as_str()))
+}
+
+/// An argument, without the `--flag=` that it may start with.
+fn value_in(arg: &str) -> &str {
+    arg.split_once('=').filter(|_| arg.starts_with('-')).map_or(arg, |(_, value)| value)
+}
+
+/// The value in an argument, if its flag takes a secret.
+fn secret_value(args: &[String], index: usize) -> Option<&str> {
+    let (arg, before) = (&args[index], &args[..index]);
+    // As in `aws configure set aws_secret_access_key VALUE`.
+    let setting = before.last().filter(|word| word.contains('_') && is_secret(word));
+    // A list may follow a flag whose name is a plural.
+    let last_flag = before.iter().rposition(|word| word.starts_with('-'));
+    let last_flag = last_flag.filter(|at| at + 1 == index || args[*at].ends_with('s'));
+    let (flag, value) = match arg.split_once('=').filter(|_| arg.starts_with('-')) {
+        Some(pair) => pair,
+        None if arg.starts_with("--") => return None,
+        None => (setting.or(last_flag.map(|at| &args[at]))?.as_str(), arg.as_str()),
+    };
+    let says_secret = |arg: &String| value_in(arg) == "SecureString" || is_secret(value_in(arg));
+    let takes_a_secret = match flag {
+        _ if flag.contains('=') => false,
         "--plaintext" | "--secret-binary" => true,
-        "--value" | "--body" => names_a_secret(),
-        // As in `aws configure set aws_secret_access_key VALUE`.
-        _ => is_secret(flag) && (flag.starts_with('-') || flag.contains('_')),
-    }
-}
-
-fn gives_secrets(exchange: &Exchange) -> bool {
-    let args = || exchange.args.iter();
-    let Some(outline) = &exchange.outline else {
-        // A word, or a switch such as `--show-token`. A flag that takes a secret is told by its name.
-        return args().any(|arg| GIVES_SECRETS.is_match(arg) && !arg.contains('='));
+        "--value" | "--body" => args.iter().any(says_secret),
+        _ => is_secret(flag),
     };
-    let has_secret_name = |text: &str| {
-        text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(is_secret)
+    takes_a_secret.then_some(value)
+}
+
+/// Whether its output may have a secret that no name marks.
+pub fn may_print_a_secret(exchange: &Exchange) -> bool {
+    let Exchange { program, args, reply: Some(reply), unnamed, .. } = exchange else {
+        return false;
     };
-    let values = args().filter(|arg| !arg.starts_with('-') || arg.starts_with("--query"));
-    has_secret_name(outline)
-        || values.map(String::as_str).any(has_secret_name)
-        || args().any(|arg| arg.starts_with("--with-decr"))
+    let has = |word: &str| args.iter().any(|arg| arg == word);
+    let Some(unnamed) = unnamed else {
+        // Those only list or copy files, whatever the files are called.
+        let moves_files = program == "aws" && has("s3") && !has("-");
+        return !reply.stdout.is_empty() && !moves_files && asks_for_a_secret(args);
+    };
+    // As in `{"Name": "DB_PASSWORD", "Value": "…"}`, where the name may be asked for or printed.
+    let values_are_secret = || {
+        let output = String::from_utf8_lossy(&reply.stdout);
+        let texts = args.iter().map(|arg| value_in(arg)).chain([&*output]);
+        let mut words =
+            texts.flat_map(|text| text.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        words.any(is_secret)
+            || args.iter().any(|arg| arg.starts_with("--with-decr"))
+            || is_about_api_keys(args)
+    };
+    unnamed.iter().any(|name| is_secret(name) || name.ends_with("Variables.value"))
+        || unnamed.iter().any(|name| name.to_lowercase().ends_with("value")) && values_are_secret()
 }
 
-/// Whether the output is a whole response of AWS's, whose members say what they hold.
-fn has_names(exchange: &Exchange, json: Option<&Value>) -> bool {
-    exchange.outline.is_some()
-        && json.is_some_and(Value::is_object)
-        && !exchange
-            .args
-            .iter()
-            .any(|arg| arg.starts_with("--q") && "--query".starts_with(flag(arg)))
+/// By a word, or a switch such as `--show-token`. A flag that takes a secret is told by its name.
+fn asks_for_a_secret(args: &[String]) -> bool {
+    args.iter().any(|arg| GIVES_SECRETS.is_match(arg) && !arg.contains('='))
 }
 
-fn flag(arg: &str) -> &str {
-    arg.split_once('=').map_or(arg, |(name, _)| name)
+/// API Gateway calls a key's text `value`.
+fn is_about_api_keys(args: &[String]) -> bool {
+    let is_key = |arg: &String| arg.trim_end_matches('s').ends_with("-key");
+    args.iter().any(|arg| arg == "apigateway") && args.iter().any(is_key)
 }

@@ -127,6 +127,10 @@ impl Rule<'_> {
         if reply.is_none() {
             text += "# Nothing answered this call. Fill in the reply.\n";
         }
+        if find::may_print_a_secret(self.first) {
+            text +=
+                "# This call may print a secret with no name, so all its values are replaced.\n";
+        }
         let words = list(self.words.iter().map(Glob::as_str));
         text += &format!("[[fake]]\n{tests}program = {}\n", quoted(program));
         text += &format!("args = {words}\nexact = true\n");
@@ -148,8 +152,10 @@ fn words(
     scrubber: &Scrubber,
     context: &DraftContext,
 ) -> Vec<Glob> {
-    let glob = |arg: &String| {
-        let arg = scrubber.pattern(arg).replace('*', "?").replace(HIDDEN, "*");
+    let glob = |(index, whole): (usize, &String)| {
+        let arg = find::before_a_secret(&exchange.args, index)
+            .map_or_else(|| scrubber.pattern(whole), |start| scrubber.pattern(start) + HIDDEN);
+        let arg = arg.replace('*', "?").replace(HIDDEN, "*");
         let arg = UUID.replace_all(&arg, |id: &Captures| {
             given.iter().find(|known| **known == id[0]).map_or("*".into(), String::clone)
         });
@@ -159,7 +165,7 @@ fn words(
             None => Glob::new(&arg),
         }
     };
-    exchange.args.iter().map(glob).collect()
+    exchange.args.iter().enumerate().map(glob).collect()
 }
 
 /// Why no rule can, or should, answer it.
@@ -167,6 +173,9 @@ fn fault(exchange: &Exchange, words: &[Glob]) -> Option<&'static str> {
     let Exchange { program, reply, refusal, .. } = exchange;
     if reply.is_none() && refusal.is_some() {
         return Some("would be refused by the AWS CLI");
+    }
+    if reply.as_ref().is_some_and(|reply| reply.filled_a_folder) {
+        return Some("wrote into a folder, which no reply can do");
     }
     let is_a_mistake = program.parse::<Name>().is_err()
         || faults::in_program(program).is_some()
@@ -176,7 +185,7 @@ fn fault(exchange: &Exchange, words: &[Glob]) -> Option<&'static str> {
 
 /// As an inline table.
 fn reply(exchange: &Exchange, scrubber: &Scrubber) -> Result<String, &'static str> {
-    let Some(Reply { stdout, stderr, exit, written }) = &exchange.reply else {
+    let Some(Reply { stdout, stderr, exit, written, .. }) = &exchange.reply else {
         return Ok(match &exchange.outline {
             Some(outline) => format!("{{ json = {} }}", string(outline)),
             None => "{ stdout = \"\" }".into(),

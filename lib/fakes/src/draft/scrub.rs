@@ -17,6 +17,8 @@ const MADE_UP_ACCOUNTS: [&str; 3] = ["123456789012", "000000000000", "1111222233
 const ACCOUNT_DIGITS: usize = 12;
 const FIRST_STAND_IN: u64 = 100_000_000_001;
 
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("%[[:xdigit:]]{2}").expect("it is valid"));
 static JSON_STRING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*""#).expect("it is valid"));
 
@@ -51,9 +53,9 @@ impl<'a> Scrubber<'a> {
     }
 
     fn add_accounts(&mut self, text: &str) {
-        // In a URL, the colons of an ARN are escaped.
-        let text = text.replace("%3A", ":");
-        for word in text.split(|letter: char| !letter.is_ascii_alphanumeric()) {
+        // In a URL, the marks around one are escaped.
+        let unescaped = ESCAPE.replace_all(text, " ");
+        for word in unescaped.split(|letter: char| !letter.is_ascii_alphanumeric()) {
             if word.len() == ACCOUNT_DIGITS
                 && is_number(word)
                 && !MADE_UP_ACCOUNTS.contains(&word)

@@ -70,9 +70,10 @@ pub fn record(state: &State, call: &CliCall, answer: Option<Ran>) {
     if !state.passthrough.records {
         return;
     }
-    let reply = answer.map(|Ran { output: Output { stdout, stderr, exit }, written }| {
+    let reply = answer.map(|Ran { output, written, filled_a_folder }| {
+        let Output { stdout, stderr, exit } = output;
         let written = written.and_then(|(index, bytes)| Some((place(&call.args, index)?, bytes)));
-        Reply { stdout, stderr, exit, written }
+        Reply { stdout, stderr, exit, written, filled_a_folder }
     });
     let aws = (call.program == "aws").then(|| call.for_aws());
     state.ledger().keep(Exchange {
@@ -80,6 +81,7 @@ pub fn record(state: &State, call: &CliCall, answer: Option<Ran>) {
         args: call.args.texts.into(),
         reply,
         outline: aws.and_then(|aws| aws.outline()),
+        unnamed: aws.and_then(|aws| aws.unnamed_members()),
         refusal: aws.and_then(|aws| aws.refusal()).map(|refusal| refusal.reason.clone()),
     });
 }

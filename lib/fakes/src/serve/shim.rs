@@ -54,7 +54,8 @@ pub fn serve(
     }
     // A draft takes the place of the whole of a `passthrough` rule.
     if needs.real && state.ledger().rules().any(|rule| is_passing_at(rule, &logged.rule)) {
-        real::record(state, &call, Some(Ran { output: answer.output.clone(), written: None }));
+        let ran = Ran { output: answer.output.clone(), written: None, filled_a_folder: false };
+        real::record(state, &call, Some(ran));
     }
     let write = reply.write.as_ref().map(|write| (write, write.path(&call.args)));
     if let Some((_, Err(why))) = &write {
