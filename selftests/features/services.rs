@@ -316,6 +316,7 @@ fn a_service_that_can_not_work_is_refused() {
         ("run = ['sleep 9']", "goes to no shell"),
         ("run = ['sleep', '9']", "nothing says when"),
         ("run = ['sleep', '9']\nready = { port = 0 }", "nonzero"),
+        ("run = ['sleep', '9']\nready = { port = 80 }", "below 1024"),
         ("run = ['sleep']\nready.run = ['true']\nreset = ['true']", "only by its port"),
         ("run = ['sleep', '{port}']\nreset = ['true']\nenv.A = '{dir}'", "can't see the {dir}"),
         ("host_port = 5432\nreset = ['true']", "already running"),

@@ -113,6 +113,10 @@ impl Service {
                 "a service's commands and variables can't hold a NUL character; remove it",
             ),
             (
+                !is_hosts && self.fixed_port().is_some_and(|port| port < 1024),
+                "a service has no right to a port below 1024; choose a higher one, or use {port}",
+            ),
+            (
                 !has_port && !has_probe,
                 "nothing says when this service is ready; write ready = { port = 5000 } or \
                  ready = { run = [...] }, or use {port}",
