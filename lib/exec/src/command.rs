@@ -24,6 +24,8 @@ pub struct Command {
     pub path: Option<PathBuf>,
     /// It prints its stacks on SIGQUIT.
     pub dumps_on_quit: bool,
+    /// It writes to its children's memory through `/proc`, which `confined` otherwise keeps closed.
+    pub writes_proc: bool,
     /// For a build tool that judges by file times: paths from the top of the tree, each with the
     /// time that it has for this command in place of the fixed one.
     pub times: Vec<(PathBuf, SystemTime)>,

@@ -100,7 +100,6 @@ impl SandboxConfig {
             trusted,
             network,
             keeps_changes: inputs.keeps_changes,
-            writes_proc: inputs.serves_a_debugger && !can_change_the_kernel(),
             limits: Limits {
                 scratch: limits.scratch.map_or(2 << 30, |size| size.0),
                 output: limits.output.map_or(256 << 20, |size| size.0),
@@ -174,6 +173,11 @@ impl SandboxConfig {
     /// Whether a command can be [forked](gate_sandbox::Forking) from another.
     pub fn can_fork(&self) -> bool {
         cfg!(target_os = "linux") && self.level != Level::Env
+    }
+
+    /// Whether a command that [asks to](crate::Command::writes_proc) may write in `/proc`.
+    pub fn can_open_proc(&self) -> bool {
+        self.level != Level::Confined || !can_change_the_kernel()
     }
 
     /// A report that describes these sandboxes, with no tests yet.

@@ -118,5 +118,7 @@ fn copy_for_sandbox_user(workspace: &Workspace, source: &Path) -> Result<PathBuf
     for entry in walkdir::WalkDir::new(&copy) {
         give_to_sandbox(entry?.path())?;
     }
+    // Its time counts in a stored result.
+    std::fs::File::open(&copy)?.set_modified(source.metadata()?.modified()?)?;
     Ok(copy)
 }

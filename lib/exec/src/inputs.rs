@@ -34,8 +34,6 @@ pub struct SandboxInputs {
     pub seed: u32,
     /// What tests write to the tree comes back with their results.
     pub keeps_changes: bool,
-    /// A debugger's server runs there, and may have to write its program's memory through `/proc`.
-    pub serves_a_debugger: bool,
     /// Files to write, as (path in HOME, text).
     pub home_files: Vec<(PathBuf, String)>,
     /// Each toolchain's version, for the report.

@@ -125,6 +125,7 @@ impl<'a> Worker<'a> {
             cwd: command.cwd.clone(),
             timeout: settings.timeout,
             dumps_on_quit: command.dumps_on_quit,
+            writes_proc: command.writes_proc && config.can_open_proc(),
             role: settings.role,
             tree: settings.tree,
             times: command.times.iter().filter(is_shown).cloned().collect(),

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, ensure};
-use gate_suite::{Command, Context, Level, TestCase, need_debugger, usage};
+use gate_suite::{Command, Context, TestCase, need_debugger, usage};
 
 use crate::binary::{Binary, Harness};
 use crate::invocation::Cargo;
@@ -22,9 +22,8 @@ pub fn command(
     if binary.harness == Harness::Rustdoc {
         return Err(usage("a doctest has no binary to debug; copy its code into a #[test]"));
     }
-    let sandbox = context.sandbox;
     ensure!(
-        port.is_none() || sandbox.level != Level::Confined || sandbox.layout.writes_proc,
+        port.is_none() || context.sandbox.can_open_proc(),
         "gdbserver sets breakpoints by writing to /proc, which level confined can't let root do; \
          be another user, or drop --listen to use gdb in this terminal"
     );
@@ -52,5 +51,5 @@ pub fn command(
         words.extend(["--quiet", "-ex", &start, "-ex", "run", "--args"].map(String::from));
     }
     let argv = words.into_iter().map(OsString::from).chain(test.argv.iter().cloned()).collect();
-    Ok(Command { argv, ..test })
+    Ok(Command { argv, writes_proc: port.is_some(), ..test })
 }

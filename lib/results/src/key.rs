@@ -85,7 +85,7 @@ impl Common {
     /// An error says why nothing can be kept for this command.
     pub fn key(&self, group: Digest, command: &Command, settings: &RunSettings) -> Result<Key> {
         // `env` and `path` are among its variables.
-        let Command { argv, cwd, env: _, path: _, dumps_on_quit, times } = command;
+        let Command { argv, cwd, env: _, path: _, dumps_on_quit, writes_proc, times } = command;
         let RunSettings {
             ids,
             rules,
@@ -116,7 +116,7 @@ impl Common {
         };
         Ok(key
             .and("its variables", &self.environment.of(command))
-            .and("its command line", &(argv, cwd, dumps_on_quit, times, modes))
+            .and("its command line", &(argv, cwd, dumps_on_quit, writes_proc, times, modes))
             .and("its timeout or its absent programs", &(timeout, absent))
             .and("the choice of its fakes", rules))
     }
@@ -151,7 +151,6 @@ fn of_layout(layout: &Layout) -> Result<Digest> {
         home_files,
         network,
         keeps_changes,
-        writes_proc,
         limits: Limits { scratch, output, processes },
     } = layout;
     ensure!(!keeps_changes, "what tests write is wanted");
@@ -166,7 +165,7 @@ fn of_layout(layout: &Layout) -> Result<Digest> {
     Ok(Digest::of(&(
         (Vec::from_iter(mounts), links, Vec::from_iter(masks), Vec::from_iter(covers)),
         (format!("{programs:?}"), only_programs, home_files),
-        (web, writes_proc, scratch, output, processes),
+        (web, scratch, output, processes),
     )))
 }
 

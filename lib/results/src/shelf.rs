@@ -1,9 +1,10 @@
 //! One file of the cache, which holds the entries of one group of commands.
 //!
-//! It is replaced whole and has a checksum. Of two gates that write it at once, one loses its new
-//! entries, and those are misses.
+//! It is replaced whole and has a checksum, so it is read with no lock.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -59,6 +60,14 @@ impl Entry {
 }
 
 impl Shelf {
+    /// Hold this from reading one to writing it. Else a gate could put back a pass that another has
+    /// just withdrawn.
+    pub fn lock(folder: &Path) -> io::Result<File> {
+        fs::create_dir_all(folder)?;
+        let lock = File::open(folder)?;
+        lock.lock().map(|()| lock)
+    }
+
     /// Empty if it is missing or damaged.
     pub fn read(folder: &Path, name: Digest) -> Self {
         Key::of(&name).recall(&file(folder, name)).unwrap_or_default()

@@ -126,6 +126,7 @@ impl<'a> Keeper<'a> {
         records.sort_by_key(|record| record.key.shelf.0);
         for group in records.chunk_by(|a, b| a.key.shelf == b.key.shelf) {
             let name = group[0].key.shelf;
+            let _lock = Shelf::lock(self.folder).context("lock the stored results")?;
             let mut shelf = Shelf::read(self.folder, name);
             let mut has_changed = false;
             for record in group {

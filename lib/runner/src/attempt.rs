@@ -87,10 +87,14 @@ pub fn attempt_and(
         let is_seen = error.is_some() && error == execution.exit.traces.interference;
         let changes = own.as_ref().and_then(|own| changes_of(own, None));
         let mut attempt = Attempt { reason, named: error, is_excusable, is_seen, changes, result };
-        // A program may take a call that was cut short for a missing file, and name no error.
-        let was_disturbed = execution.exit.traces.reads.as_ref().is_some_and(|it| it.was_disturbed);
-        if was_disturbed && !is_seen && matches!(attempt.result.status, Status::Fail | Status::Leak)
-        {
+        let reads = execution.exit.traces.reads.as_ref();
+        let may_be_the_tracer = reads.is_some_and(|reads| match attempt.result.status {
+            // A program may take a call that was cut short for a missing file, and name no error.
+            Status::Fail | Status::Leak => reads.was_disturbed,
+            Status::Timeout => reads.was_slowed,
+            _ => false,
+        });
+        if may_be_the_tracer && !is_seen {
             attempt.named = Some(Interference::Tracing);
             attempt.is_seen = true;
         }

@@ -14,6 +14,7 @@ use gate_suite::{Context, Debugger, ReportedResult, TestCase};
 use gate_workspace::{Workspace, usage};
 
 use crate::discover::Runner;
+use crate::filter::Filter;
 use crate::judge::Judge;
 use crate::prepare::{Building, Tests};
 use crate::rules::TestRules;
@@ -74,8 +75,7 @@ impl Runner<'_> {
         open: impl FnOnce(Ready) -> Result<Streams<'s>>,
     ) -> Result<SingleRun> {
         let rules = TestRules::new(workspace, options.timeout)?;
-        let (suites, mut inputs) = self.discover(workspace, options)?;
-        inputs.serves_a_debugger = matches!(single, Single::Debugger { port: Some(_), .. });
+        let (suites, inputs) = self.discover(workspace, options)?;
         let pool = WorkerPool::start(workspace, inputs.clone(), None, options.level)?;
         let mut report = versions::checked_report(workspace, &pool, &inputs, options)?;
         let context = &Context::new(workspace, &pool, self.executors);
@@ -161,9 +161,10 @@ fn select(tests: &mut Tests) -> Result<Option<(usize, TestCase)>> {
             found.extend(batch.cases.into_iter().map(|case| (batch.suite, case)));
         }
     }
+    let read = |given| Filter::read(given, tests.context.workspace).text;
+    let texts = Vec::from_iter(tests.options.filters.iter().filter_map(read));
     let is_named = |(_, case): &(usize, TestCase)| {
-        let mut filters = tests.options.filters.iter().map(|filter| filter.as_str());
-        filters.any(|filter| filter == case.id || filter == case.name)
+        texts.iter().any(|text| text.as_str() == case.id || text.as_str() == case.name)
     };
     if found.iter().any(is_named) {
         found.retain(is_named);

@@ -164,7 +164,7 @@ pub(crate) trait PathContext<T, E>: Context<T, E> + Sized {
 impl<T, E, R: Context<T, E>> PathContext<T, E> for R {}
 
 /// The names of the entries in a folder.
-pub(crate) fn names_in(folder: impl AsRef<Path>) -> io::Result<BTreeSet<OsString>> {
+pub fn names_in(folder: impl AsRef<Path>) -> io::Result<BTreeSet<OsString>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }
 

@@ -40,8 +40,6 @@ pub struct Layout {
     pub limits: Limits,
     /// What each command writes to the tree comes back with its result.
     pub keeps_changes: bool,
-    /// At `confined`, commands may write what their user may in `/proc`, as they can at `full`.
-    pub writes_proc: bool,
 }
 
 /// A path of the host, shown at `at`.

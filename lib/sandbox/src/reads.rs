@@ -15,6 +15,8 @@ pub struct Reads {
     /// Tracing may have changed what the command did: a signal cut a waiting call short, or the
     /// command was ended because it needs the one seccomp listener that a process tree can have.
     pub was_disturbed: bool,
+    /// Tracing took a large enough share of its time to be the cause of a timeout.
+    pub was_slowed: bool,
 }
 
 /// One use of one path.
@@ -58,6 +60,7 @@ impl Reads {
         self.paths.extend(other.paths);
         self.unseen = self.unseen.take().or(other.unseen);
         self.was_disturbed |= other.was_disturbed;
+        self.was_slowed |= other.was_slowed;
     }
 
     /// Those of a command that was not traced.

@@ -31,6 +31,8 @@ pub struct Spec {
     pub timeout: Option<Duration>,
     /// At the timeout, send SIGQUIT first, so that the command can say where it was.
     pub dumps_on_quit: bool,
+    /// At `confined`, it may write what its user may in `/proc`, as it can at `full`.
+    pub writes_proc: bool,
     /// Decides which mounts it may write.
     pub role: Role,
     /// Decides where its writes to the tree go.
@@ -244,7 +246,7 @@ pub enum Interference {
     CrossMount,
     /// A port was held by another of this run's sandboxes. With no other running it would be free.
     PortTaken,
-    /// Its reads were traced, and [that disturbed it](Reads::was_disturbed).
+    /// Its reads were traced, and that [disturbed](Reads::was_disturbed) or slowed it.
     Tracing,
 }
 

@@ -82,6 +82,14 @@ fn listening(repo: &Repo, level: &str) -> (Started, [String; 3]) {
     (gate, said)
 }
 
+/// A container, which may be this one, has these read-only.
+fn with_kernel_settings(mode: &str) -> String {
+    format!(
+        "for it in /proc/{{sys,irq,sysrq-trigger}}; do [[ -e $it ]] || continue
+        mount --bind $it $it; mount -o remount,bind,{mode} $it; done; exec \"$@\""
+    )
+}
+
 fn with_input(repo: &Repo, words: &[&str], input: &str) -> Run {
     let mut command = tool(repo, words);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -144,16 +152,9 @@ fn chosen() {
             .exits(0);
 
         if level == LEVELS[1] && nix::unistd::geteuid().is_root() {
-            // A container, which may be this one, has these read-only.
-            let settings = |mode: &str| {
-                format!(
-                    "for it in /proc/{{sys,irq,sysrq-trigger}}; do [[ -e $it ]] || continue
-                    mount --bind $it $it; mount -o remount,bind,{mode} $it; done; exec \"$@\""
-                )
-            };
-            repo.as_root_of_its_own(&settings("rw"));
+            repo.as_root_of_its_own(&with_kernel_settings("rw"));
             repo.run(&[level, "debug", "chosen", "--listen=0"]).exits(3).says("drop --listen");
-            repo.as_root_of_its_own(&settings("ro"));
+            repo.as_root_of_its_own(&with_kernel_settings("ro"));
             let write = [level, "exec", "--", "sh", "-c", "echo name >>/proc/self/comm"];
             repo.run(&write).exits(2).says("Permission denied");
         }
@@ -187,6 +188,19 @@ fn pdb_stops_in_a_python_test_and_debugpy_takes_a_client() {
             .says("'from a fake'");
         gate.finish().exits(0).says("1 passed");
     }
+}
+
+#[test]
+fn only_gdbserver_may_write_in_proc_at_confined() {
+    let test = "def test_chosen():\n    try: open('/proc/self/comm', 'r+'); answer = 'open'\n    \
+        except PermissionError: answer = 'closed'\n    assert answer\n";
+    let mut repo = Repo::with(&[("test_a.py", test)]);
+    if nix::unistd::geteuid().is_root() {
+        repo.as_root_of_its_own(&with_kernel_settings("ro"));
+    }
+    let (mut gate, [address, checkout, known_as]) = listening(&repo, LEVELS[1]);
+    run_tool(&repo, &["python3", "-c", EDITOR, &address, &checkout, &known_as]).says("'closed'");
+    gate.finish().exits(0);
 }
 
 #[test]

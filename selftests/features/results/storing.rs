@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use gate_report::{NoteKind, TestResult};
@@ -146,6 +147,26 @@ fn a_test_that_was_red_with_the_same_inputs_is_not_reused() {
     }
     repo.run(&["--no-cache"]).gives(&[("early.sh", "fail"), ("late.sh", "pass")]);
     runs(&repo, &[], &both).exits(1);
+}
+
+/// What the other gate stores meanwhile could be a withdrawal.
+#[test]
+fn a_gate_waits_to_store_its_results_while_another_does() {
+    let repo = one("cat data");
+    repo.write("data", "one");
+    runs(&repo, &[], &["a.sh"]);
+    let others = fs::File::open(repo.home.join(".cache/gate/results")).unwrap();
+    others.lock().unwrap();
+    repo.write("data", "two");
+    let mut gate = repo.command(&[]).stdout(Stdio::null()).spawn().unwrap();
+    let pid = format!(" {} ", gate.id());
+    let is_waiter = |line: &str| line.contains("->") && line.contains(&pid);
+    while !fs::read_to_string("/proc/locks").unwrap().lines().any(is_waiter) {
+        assert_eq!(gate.try_wait().unwrap(), None, "it did not wait");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    others.unlock().unwrap();
+    assert!(gate.wait().unwrap().success());
 }
 
 #[test]

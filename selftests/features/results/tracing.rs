@@ -1,5 +1,7 @@
 //! What the tracer can't see is not stored, and what it disturbs runs again without it.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::{LEVELS, runs};
 use crate::support::Repo;
 
@@ -89,4 +91,25 @@ fn a_result_is_not_stored_if_a_file_that_it_read_changed_during_the_run() {
 fn has_read(repo: &Repo) -> bool {
     let files = walkdir::WalkDir::new(repo.home.join(".cache")).into_iter().flatten();
     files.into_iter().any(|file| file.file_name() == "has-read")
+}
+
+/// It can tell that it is traced, as at `full` only the tracer has a filter. It makes calls until its time is up.
+#[test]
+fn a_test_that_tracing_slows_past_its_timeout_runs_again() {
+    let code = "import os\nis_traced = 'Seccomp:\\t2' in open('/proc/self/status').read()\n\
+        for _ in range(is_traced * 50_000_000): os.stat('.')";
+    let repo = Repo::scripts("timeout = '5s'", &[("a", &python(code))]).keeping_results();
+    let run = repo.run(&["--level=full", "--retries=0"]);
+    assert!(run.exits(0).test("a.sh").notes[0].target.contains("without tracing"));
+}
+
+#[test]
+fn a_private_include_does_not_change_by_being_shown() {
+    let repo = Repo::scripts("[tree]\ninclude = ['private']", &[("a", "cat private")]);
+    let repo = repo.keeping_results();
+    repo.write(".gitignore", "private");
+    repo.write("private", "text");
+    std::fs::set_permissions(repo.path.join("private"), PermissionsExt::from_mode(0o600)).unwrap();
+    runs(&repo, &[], &["a.sh"]).exits(0);
+    runs(&repo, &[], &[]);
 }

@@ -76,6 +76,16 @@ impl WorkerDirs {
         self.base.join("b")
     }
 
+    /// Each of those that has been made.
+    pub fn existing_build_rootfs(&self) -> impl Iterator<Item = PathBuf> {
+        let folder = self.build_rootfs_dirs();
+        let numbered = (0..).map(move |index: usize| folder.join(index.to_string()));
+        // They are locked in order, but one may be filled before another with a lower number.
+        numbered
+            .take_while(|path| path.with_extension("lock").exists())
+            .filter(|path| path.exists())
+    }
+
     /// What a command gets for a mount.
     ///
     /// A cache can't have a private layer here. One whose path means nothing to its tool is swapped

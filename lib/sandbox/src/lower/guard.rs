@@ -81,6 +81,7 @@ pub struct AllowedPaths {
     pub writable: Vec<PathBuf>,
     /// Those of `writable` that are put back after the command.
     pub restored: Vec<PathBuf>,
+    pub writes_proc: bool,
 }
 
 impl AllowedPaths {
@@ -115,7 +116,8 @@ impl AllowedPaths {
                 readable.push(host_path);
             }
         }
-        Self { rootfs: rootfs.into(), temp: short.temp(), readable, writable, restored }
+        let (temp, writes_proc) = (short.temp(), spec.writes_proc);
+        Self { rootfs: rootfs.into(), temp, readable, writable, restored, writes_proc }
     }
 
     /// Whether the command may at least read this real path.

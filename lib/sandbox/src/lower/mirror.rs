@@ -82,23 +82,29 @@ impl Mirror {
         self.plan(path, Planned::Folder(BTreeSet::new()));
     }
 
-    /// Plans a copy of the folder `original`, with all that is in it.
-    pub fn plan_copy(&mut self, path: &Path, original: &Path) -> Result<()> {
+    /// Plans a copy of the folder `original`, with all that is in it. Returns a digest that changes
+    /// with any of that.
+    pub fn plan_copy(&mut self, path: &Path, original: &Path) -> Result<u64> {
         self.plan_folder(path);
+        let mut version = 0;
         for entry in WalkDir::new(original).min_depth(1) {
             let entry = entry?;
             let place = path.join(entry.relative_path());
             let kind = entry.file_type();
+            version = digest((version, &place));
             if kind.is_dir() {
                 self.plan_folder(&place);
             } else if kind.is_symlink() {
-                self.plan(&place, Planned::Link(fs::read_link(entry.path())?));
+                let target = fs::read_link(entry.path())?;
+                version = digest((version, &target));
+                self.plan(&place, Planned::Link(target));
             } else if kind.is_file() {
                 let stamp = stamp(&entry.path().symlink_metadata()?);
+                version = digest((version, stamp));
                 self.plan(&place, Planned::Copy { original: entry.path().into(), stamp });
             }
         }
-        Ok(())
+        Ok(version)
     }
 
     fn forget_below(&mut self, path: &Path) {

@@ -161,6 +161,9 @@ impl<'a> Worker<'a> {
         let owner = rootfs_owner(spec.role, spec.tree);
         let kept = self.test_rootfs.take_if(|_| owner == Role::Test);
         let mut rootfs = kept.map_or_else(|| Rootfs::take(layout, &self.dirs, owner), Ok)?;
+        if spec.role == Role::Test {
+            rootfs.update_those_of_builds(layout, &self.dirs)?;
+        }
         rootfs.arrange(&programs)?;
         rootfs.date(&spec.times)?;
 

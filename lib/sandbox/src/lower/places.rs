@@ -20,9 +20,11 @@ pub fn of(
     for own in [&layout.scratch, &layout.gate, &dirs.base, dirs.short.path()] {
         places.set(own, Area::Fresh);
     }
-    // A binary knows its sources by the paths that they had in the build. That copy of the tree is
-    // as the last build left it, so it counts by its own bytes.
     places.set(dirs.build_rootfs_dirs(), Area::Host);
+    // A binary knows its sources by the paths that they had in the build.
+    for built in dirs.existing_build_rootfs() {
+        places.set(under(built, TREE), Area::Layout(TREE.into()));
+    }
     places.set(programs, Area::Programs);
     places.set(rootfs, Area::Fresh);
     places.set(under(rootfs, TREE), Area::Layout(TREE.into()));

@@ -15,7 +15,7 @@ use super::dirs::WorkerDirs;
 use super::guard::Writes;
 use super::mirror::{Mirror, Planned, Restored};
 use super::path_map::PathMap;
-use crate::files::{PathContext, fixed_time};
+use crate::files::{self, PathContext, digest, fixed_time};
 use crate::layout::{Layout, Program, Programs};
 use crate::paths::{BIN, CA_BUNDLE, HOME, SHIM, SOCKET, TEMP, TREE, under};
 use crate::spec::{Role, Spec, Traces};
@@ -23,10 +23,14 @@ use crate::spec::{Role, Spec, Traces};
 const MOST_ROOTFS_DIRS: usize = 4096;
 /// The extension of the file, beside a rootfs, that says what its files were made from.
 const RECORD: &str = "made";
+/// That of the file which says what version of the tree it holds. It is gone while that changes.
+const VERSION: &str = "tree";
 
 /// A root folder on the host, locked for as long as this lives.
 pub struct Rootfs {
     mirror: Mirror,
+    /// Of the tree, and of what is shown in it.
+    version: String,
     path_map: PathMap,
     /// As [`Self::arrange`] last left them.
     pub programs: Programs,
@@ -47,6 +51,33 @@ impl Rootfs {
         } else {
             dirs.build_rootfs_dirs()
         })?;
+        Self::fill(layout, dirs, role, path, lock)
+    }
+
+    /// A binary knows its sources by the paths that they had in its build, and may read its data
+    /// there. So each build's rootfs gets this one's tree, even if nothing had to be built.
+    pub fn update_those_of_builds(&self, layout: &Layout, dirs: &WorkerDirs) -> Result<()> {
+        let is_current = |path: &Path| {
+            fs::read_to_string(path.with_extension(VERSION)).is_ok_and(|it| it == self.version)
+        };
+        for path in dirs.existing_build_rootfs().filter(|path| !is_current(path)) {
+            let lock = File::create(path.with_extension("lock")).path_context("lock", &path)?;
+            lock.lock().path_context("lock", &path)?;
+            if !is_current(&path) {
+                Self::fill(layout, dirs, Role::Build, path, lock)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fill(
+        layout: &Layout,
+        dirs: &WorkerDirs,
+        role: Role,
+        path: PathBuf,
+        lock: File,
+    ) -> Result<Self> {
+        let version_file = path.with_extension(VERSION);
         // With no record, or a damaged one, files are copied again.
         let made = fs::read(path.with_extension(RECORD))
             .ok()
@@ -54,9 +85,14 @@ impl Rootfs {
             .unwrap_or_default();
         let path_map = PathMap::new(layout, dirs, &path, &Spec { role, ..Spec::default() });
         let mut mirror = Mirror::new(path, made);
-        populate(&mut mirror, layout, dirs, &path_map, role)?;
+        let version = populate(&mut mirror, layout, dirs, &path_map, role)?;
+        let is_another = !fs::read_to_string(&version_file).is_ok_and(|it| it == version);
+        if is_another {
+            files::remove(&version_file).path_context("remove", &version_file)?;
+        }
         let mut rootfs = Self {
             mirror,
+            version,
             path_map,
             programs: Programs::new(),
             dated: Vec::new(),
@@ -75,6 +111,9 @@ impl Rootfs {
                 rootfs.mirror.made.remove(gone.as_os_str());
             }
             rootfs.record()?;
+        }
+        if is_another {
+            fs::write(&version_file, &rootfs.version).path_context("write", &version_file)?;
         }
         // A build uses its rootfs once.
         if role == Role::Test {
@@ -232,14 +271,15 @@ fn first_free(rootfs_dirs: &Path) -> Result<(PathBuf, File)> {
     bail!("{MOST_ROOTFS_DIRS} commands are already running in {}", rootfs_dirs.display())
 }
 
+/// Returns the version of the tree.
 fn populate(
     mirror: &mut Mirror,
     layout: &Layout,
     dirs: &WorkerDirs,
     path_map: &PathMap,
     role: Role,
-) -> Result<()> {
-    mirror.plan_copy(&inside(TREE), &layout.tree).context("list the tree")?;
+) -> Result<String> {
+    let copied = mirror.plan_copy(&inside(TREE), &layout.tree).context("list the tree")?;
     mirror.plan_folder(&inside(HOME));
     mirror.plan_folder(&inside(TEMP));
     for (name, text) in &layout.home_files {
@@ -257,5 +297,8 @@ fn populate(
     {
         mirror.plan(&inside(place), Planned::Link(path_map.real_path(target)));
     }
-    Ok(())
+    let mounts = layout.mounts.iter().map(|mount| (&mount.at, &mount.host));
+    let shown = mounts.chain(layout.links.iter().map(|(place, target)| (place, target)));
+    let shown = Vec::from_iter(shown.filter(|(place, _)| place.starts_with(TREE)));
+    Ok(digest((copied, shown)).to_string())
 }

@@ -12,6 +12,7 @@ mod view;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
@@ -26,6 +27,8 @@ use view::{UNREADABLE, Unseen, View};
 const MOST_PATHS: usize = 200_000;
 /// Linux runs a script whose interpreter is a script, this many deep.
 const MOST_INTERPRETERS: usize = 6;
+/// A command that waited for the tracer for more than one part in so many of its time was slowed.
+const LEAST_SHARE: u32 = 50;
 
 /// Gathers the reads of one command.
 pub struct Tracer {
@@ -35,6 +38,9 @@ pub struct Tracer {
     last_call: Option<u64>,
     /// That of the last caller, which is most often the next.
     view: Option<View>,
+    started: Instant,
+    /// The time spent on its calls.
+    busy: Duration,
     /// A process asked for a seccomp listener of its own, which this one denies it.
     pub is_in_the_way: bool,
 }
@@ -42,17 +48,27 @@ pub struct Tracer {
 impl Tracer {
     /// One that has seen nothing.
     pub fn new(places: Places) -> Self {
-        Self { places, reads: Reads::default(), last_call: None, view: None, is_in_the_way: false }
+        Self {
+            places,
+            reads: Reads::default(),
+            last_call: None,
+            view: None,
+            started: Instant::now(),
+            busy: Duration::ZERO,
+            is_in_the_way: false,
+        }
     }
 
     /// Takes note of a waiting call, which may be any that the filter holds.
     pub fn note(&mut self, caller: &Caller) {
+        let start = Instant::now();
         self.count(caller);
         // A caller that was ended meanwhile has learned nothing.
         if self.reads.unseen.is_none() || caller.number() == libc::SYS_seccomp {
             let unseen = self.follow(caller).err().filter(|_| caller.is_waiting());
             self.reads.unseen = self.reads.unseen.take().or(unseen.map(String::from));
         }
+        self.busy += start.elapsed();
     }
 
     /// Only checks that no call has gone missing. One does when a signal comes before the worker has
@@ -69,7 +85,7 @@ impl Tracer {
 
     /// All that it has seen.
     pub fn finish(self) -> Reads {
-        self.reads
+        Reads { was_slowed: self.busy * LEAST_SHARE > self.started.elapsed(), ..self.reads }
     }
 
     /// What it takes to start a command. Call it in the command's rootfs.

@@ -101,7 +101,7 @@ pub fn build(abi: i32, layout: &Layout, allowed: &AllowedPaths) -> Result<Rulese
         system.extend(FOR_THE_HOSTS_NETWORK.map(PathBuf::from));
     }
     system.iter().try_for_each(|path| rules.allow(path, read))?;
-    if layout.writes_proc {
+    if allowed.writes_proc {
         rules.allow(Path::new("/proc"), AccessFs::WriteFile.into())?;
     }
     DEVICES
