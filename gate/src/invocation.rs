@@ -11,6 +11,7 @@ use gate_runner::past::Past;
 use gate_runner::{Options, Runner};
 use gate_suite::BuildFlags;
 use gate_workspace::cache::Cache;
+use gate_workspace::common::resolve;
 use gate_workspace::project::Project;
 use gate_workspace::secrets::Secrets;
 use gate_workspace::tree::Version;
@@ -24,8 +25,11 @@ use crate::terminal::{self, Terminal};
 
 // How the languages' own runners spell these flags. With a process for each test, only the gate can
 // do what they ask.
-const FAIL_FAST: [&str; 3] = ["-failfast", "-x", "--exitfirst"];
+const FAIL_FAST: [&str; 6] =
+    ["-failfast", "-test.failfast", "-ginkgo.fail-fast", "-x", "--exitfirst", "--maxfail=1"];
 const NO_CAPTURE: [&str; 4] = ["--nocapture", "--no-capture", "-s", "--capture=no"];
+/// pytest's switches, which may be written as one word, such as `-xvs`.
+const SWITCHES: &str = "xsvql";
 
 /// One start of the gate.
 pub struct Invocation<'a> {
@@ -83,7 +87,13 @@ impl<'a> Invocation<'a> {
         let Chosen { project, config, commit } = self.chosen()?;
         if let Some(image) = config.image.as_ref().filter(|_| operator.host.image.is_none()) {
             let Flags { config: file, times, level, .. } = self.flags;
-            let named = file.iter().chain(times).map(|file| operator.host.cwd.join(file)).collect();
+            let named = file.iter().chain(times).map(|file| operator.host.cwd.join(file));
+            let beside = config.tree.include.iter().filter(|path| path.starts_with("../"));
+            let plain = |path: &str| -> PathBuf {
+                path.split('/').take_while(|part| !part.contains(['*', '?'])).collect()
+            };
+            let beside = beside.map(|path| resolve(&project.path(), plain(path)));
+            let named = named.chain(beside).collect();
             crate::image::start_on(image, operator, self.terminal, &project, *level, named)?;
         }
         let mut options = Options { commit, filters, ..self.options(&project)? };
@@ -104,7 +114,8 @@ impl<'a> Invocation<'a> {
             Some(file) => gate_formats::read_report(&self.path(file)).map_err(usage)?.tests,
             None => Vec::new(),
         };
-        let has_arg = |words: &[&str]| flags.args.iter().any(|arg| words.contains(&arg.as_str()));
+        let args = Vec::from_iter(flags.args.iter().flat_map(|arg| switches_apart(arg)));
+        let has_arg = |words: &[&str]| args.iter().any(|arg| words.contains(&arg.as_str()));
         Ok(Options {
             jobs: flags.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),
             exact: flags.exact,
@@ -190,6 +201,13 @@ impl<'a> Invocation<'a> {
     pub fn write_listing(&self, report: &Report, text: &str) -> Result<()> {
         let written = self.outputs.write(report);
         if self.outputs.takes_stdout() { written } else { written.and(terminal::print(text)) }
+    }
+}
+
+fn switches_apart(arg: &str) -> Vec<String> {
+    match arg.strip_prefix('-').filter(|rest| rest.chars().all(|it| SWITCHES.contains(it))) {
+        Some(letters) => letters.chars().map(|letter| format!("-{letter}")).collect(),
+        None => vec![arg.into()],
     }
 }
 

@@ -129,7 +129,7 @@ impl Wanted {
 }
 
 fn resolved(given: &Path, host: &Host) -> PathBuf {
-    if given == Path::new("-") { given.into() } else { host.cwd.join(given) }
+    if given == Path::new("-") { given.into() } else { host.on_the_machine(host.cwd.join(given)) }
 }
 
 /// An empty file that git doesn't track was made to be filled, as by `mktemp` or for a container's

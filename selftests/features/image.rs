@@ -101,6 +101,62 @@ fn a_checkout_may_lie_in_a_folder_that_the_image_replaces() {
 }
 
 #[test]
+fn a_program_is_the_images_wherever_its_link_leads_and_reports_reach_the_machine() {
+    let mut repo = Repo::new();
+    let layout = layout_of(&repo);
+    let machines = repo.scratch.path().join("stray");
+    repo.write(&machines, "#!/bin/sh\necho of the machine");
+    let layer = Layer::system()
+        .link("sdk/bin/kit", "../current/kit")
+        .link("sdk/current", "/srv/kit/1")
+        .file("srv/kit/1/kit", "#!/bin/sh\necho of the image")
+        .link("sdk/bin/stray", machines.to_str().unwrap())
+        .file("usr/src/of-the-image", "");
+    let line = layout.line(&layout.manifest(ARCHITECTURE, &[layer.plain()]));
+    configure(&repo, &format!("{line}tools = ['stray']"), "stray");
+    repo.run(&[]).exits(3).says("stray").never_says("of the machine");
+
+    configure(&repo, &format!("{line}tools = ['kit']"), "kit");
+    assert_eq!(repo.run(&[]).exits(0).test("t.sh").output, "of the image\n");
+    repo.as_root_of_its_own("mount -t tmpfs none /usr/src; \"$@\"; cat /usr/src/r.xml");
+    repo.run(&["--junit=/usr/src/r.xml"]).says("<testsuite");
+}
+
+#[test]
+fn the_operators_caches_stay_where_the_image_has_its_programs() {
+    let mut repo = Repo::new();
+    let layout = layout_of(&repo);
+    let kit = "#!/bin/sh\necho kit";
+    let layer = Layer::system().file("root/.kit/bin/kit", kit).file("root/.kit/version", "1.0");
+    let line = layout.line(&layout.manifest(ARCHITECTURE, &[layer.plain()]));
+    // An include shows what the gate itself, and so a toolchain that fetches, finds there.
+    let config = format!("{line}tools = ['kit']\ntree.include = ['/root/.kit/version']");
+    configure(&repo, &config, "kit; cat /root/.kit/version");
+    repo.as_root_of_its_own(
+        "mount -t tmpfs none /root; mkdir /root/.kit; echo 2.0 >/root/.kit/version
+        exec env CARGO_HOME=/root/.kit \"$@\"",
+    );
+    assert_eq!(repo.run(&[]).exits(0).test("t.sh").output, "kit\n2.0\n");
+}
+
+#[test]
+fn init_adds_to_a_config_that_has_only_an_image() {
+    let repo = Repo::new();
+    let layout = layout_of(&repo);
+    let line = layout.line(&layout.manifest(ARCHITECTURE, &[Layer::system().plain()]));
+    repo.write("gate.toml", format!("\u{feff}# ours\r\n{}", line.trim_end()));
+    let run = repo.run(&["init"]);
+    assert!(run.exits(0).report().toolchains.contains_key("image"));
+    let config = fs::read_to_string(repo.path.join("gate.toml")).unwrap();
+    assert!(
+        config.contains(&format!("# ours\n{line}")) && config.contains("[[suite]]"),
+        "{config}"
+    );
+    repo.write("gate.toml", format!("{line}timeout = '1s'"));
+    repo.run(&["init"]).exits(2).says("already exists");
+}
+
+#[test]
 fn a_tag_is_bad_config_and_a_lower_level_gives_no_verdict() {
     let mut repo = Repo::new();
     configure(&repo, "image = \"registry.test/ci:v1\"", "");

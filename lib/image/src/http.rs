@@ -10,7 +10,7 @@ use tracing::debug;
 use ureq::http::header::{ACCEPT, AUTHORIZATION, HeaderName, LOCATION, RETRY_AFTER};
 use ureq::http::{Response, StatusCode};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
-use ureq::{Agent, Body, Proxy};
+use ureq::{Agent, Body, Proxy, ProxyProtocol};
 use url::Url;
 
 const MOST_REDIRECTS: usize = 10;
@@ -50,6 +50,8 @@ pub fn with_retries<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
 pub struct Client {
     direct: Agent,
     proxied: Agent,
+    /// The entries of `NO_PROXY`.
+    exempt: Vec<String>,
 }
 
 impl Client {
@@ -82,7 +84,15 @@ impl Client {
                 .timeout_recv_response(Some(TIME_TO_ANSWER));
             config.build().new_agent()
         };
-        Ok(Self { direct: agent(None), proxied: agent(Proxy::try_from_env()) })
+        // The library's own choice would put `ALL_PROXY` first, and exempt no subdomain.
+        let first = |names: &[&str]| {
+            names.iter().find_map(|name| host.var(name)?.to_str().filter(|it| !it.is_empty()))
+        };
+        let proxy = first(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]);
+        let proxy = proxy.map(Proxy::new).transpose().context("read your proxy's address")?;
+        let exempt = first(&["NO_PROXY", "no_proxy"]).unwrap_or_default().to_lowercase();
+        let exempt = exempt.split(',').map(|entry| entry.trim().into()).collect();
+        Ok(Self { direct: agent(None), proxied: agent(proxy), exempt })
     }
 
     /// Follows redirects, and sends `authorization` only to the server that `start` names. Also
@@ -116,7 +126,19 @@ impl Client {
 
     fn agent(&self, url: &Url, start: &Url) -> Result<&Agent> {
         check_scheme(url, start)?;
-        Ok(if is_loopback(url) { &self.direct } else { &self.proxied })
+        let names =
+            [url.host_str().unwrap_or_default(), url.authority()].map(|it| format!(".{it}"));
+        let is_exempt = |entry: &String| {
+            let ending = format!(".{}", entry.trim_start_matches(['*', '.']));
+            entry == "*" || names.iter().any(|name| name.ends_with(&ending))
+        };
+        if is_loopback(url) || self.exempt.iter().any(is_exempt) {
+            return Ok(&self.direct);
+        }
+        let protocol = self.proxied.config().proxy().map(Proxy::protocol);
+        let is_usable = matches!(protocol, None | Some(ProxyProtocol::Http | ProxyProtocol::Https));
+        ensure!(is_usable, "the gate can't use a SOCKS proxy; set HTTPS_PROXY to an HTTP one");
+        Ok(&self.proxied)
     }
 }
 

@@ -73,7 +73,7 @@ impl<'a> Unpacker<'a> {
     /// Adds the folders that every sandbox needs, and gives all folders one mode and time.
     pub fn finish(self) -> Result<()> {
         for needed in ["usr/bin", "etc"] {
-            fs::create_dir_all(self.resolve(Path::new(needed))?)?;
+            fs::create_dir_all(resolve(self.root, Path::new(needed), &mut |_| {})?)?;
         }
         for entry in WalkDir::new(self.root) {
             let entry = entry?;
@@ -140,35 +140,37 @@ impl<'a> Unpacker<'a> {
     fn place(&self, name: &Path) -> Result<Option<PathBuf>> {
         ensure!(name.iter().all(|part| part != ".."), "it leads outside the image");
         let Some((folder, last)) = name.parent().zip(name.file_name()) else { return Ok(None) };
-        Ok(Some(self.resolve(folder)?.join(last)))
+        Ok(Some(resolve(self.root, folder, &mut |_| {})?.join(last)))
     }
+}
 
-    /// Follows links as they would lead if the image's folder were `/`.
-    fn resolve(&self, path: &Path) -> Result<PathBuf> {
-        let mut real = PathBuf::new();
-        let mut rest = path.to_owned();
-        let mut links = 0;
-        while let Some(first) = rest.components().next() {
-            let mut after: PathBuf = rest.components().skip(1).collect();
-            match first {
-                Component::RootDir => real.clear(),
-                Component::ParentDir => drop(real.pop()),
-                Component::Normal(name) => match self.root.join(&real).join(name).read_link() {
-                    Ok(target) => {
-                        links += 1;
-                        after = target.join(after);
-                    }
-                    Err(_) => real.push(name),
-                },
-                Component::CurDir | Component::Prefix(_) => {}
-            }
-            ensure!(links <= MOST_LINKS, "it leads through over {MOST_LINKS} links");
-            ensure!(real.iter().count() <= DEEPEST, "it is over {DEEPEST} folders deep");
-            ensure!(after.as_os_str().len() <= 4096, "its path is too long");
-            rest = after;
+/// Follows links as they would lead if the image's folder, `root`, were `/`. `passed` gets each place
+/// on the way, from the top of the image.
+pub fn resolve(root: &Path, path: &Path, passed: &mut dyn FnMut(&Path)) -> Result<PathBuf> {
+    let mut real = PathBuf::new();
+    let mut rest = path.to_owned();
+    let mut links = 0;
+    while let Some(first) = rest.components().next() {
+        let mut after: PathBuf = rest.components().skip(1).collect();
+        match first {
+            Component::RootDir => real.clear(),
+            Component::ParentDir => drop(real.pop()),
+            Component::Normal(name) => match root.join(&real).join(name).read_link() {
+                Ok(target) => {
+                    links += 1;
+                    after = target.join(after);
+                }
+                Err(_) => real.push(name),
+            },
+            Component::CurDir | Component::Prefix(_) => {}
         }
-        Ok(self.root.iter().chain(&real).collect())
+        ensure!(links <= MOST_LINKS, "it leads through over {MOST_LINKS} links");
+        ensure!(real.iter().count() <= DEEPEST, "it is over {DEEPEST} folders deep");
+        ensure!(after.as_os_str().len() <= 4096, "its path is too long");
+        passed(&real);
+        rest = after;
     }
+    Ok(root.iter().chain(&real).collect())
 }
 
 fn is_folder(path: &Path) -> bool {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use gate_sandbox::files;
 use gate_sandbox::mounts;
 use gate_sandbox::paths::LIBRARIES;
-use gate_workspace::host::IMAGE_FACTS;
+use gate_workspace::host::{IMAGE_FACTS, MACHINE};
 use nix::fcntl::{OFlag, open};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
@@ -22,8 +22,6 @@ use nix::unistd::{chroot, getegid, geteuid, pivot_root};
 use crate::plan::Plan;
 use crate::relocate;
 
-/// Where the machine's own root folder stays, for its git.
-const MACHINE: &str = "/gate/machine";
 const GATE: &str = "/gate/gate";
 
 /// A new root folder, and the file systems in it that this process made.

@@ -9,6 +9,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use crate::inputs::{Packages, editable_files, entries};
+use crate::interpreter::environment_at;
 use crate::roots::name_of;
 
 const MOST_HINTS: usize = 5;
@@ -86,6 +87,11 @@ fn hint(module: &MissingModule, packages: &Packages, context: &Context) -> Resul
     }
     if name.contains('.') {
         return Ok(None);
+    }
+    if workspace.host.image.is_some() && environment_at(&workspace.project.path()).is_some() {
+        return Ok(Some(format!(
+            "your .venv is not used on an image; install {name} in the image"
+        )));
     }
     let python_path = workspace.host.var("PYTHONPATH").filter(|_| {
         sandbox

@@ -138,9 +138,10 @@ fn base_of(environment: &Path, program: &Path) -> Result<PathBuf> {
 /// the answer is kept until anything that a manager reads changes.
 fn operators_python(workspace: &Workspace) -> Result<PathBuf> {
     let host = workspace.host;
-    let found = host.which("python3").context(
-        "`python3` is not on PATH, and the project has no .venv; install Python and pytest",
-    )?;
+    let also = if host.image.is_some() { "" } else { ", and the project has no .venv" };
+    let found = host
+        .which("python3")
+        .with_context(|| format!("`python3` is not on PATH{also}; install Python and pytest"))?;
     let manager = found.ancestors().nth(2).unwrap_or(&found);
     let project = workspace.project.path();
     let folders = project.ancestors().chain(host.home.as_deref());

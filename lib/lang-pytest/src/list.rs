@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use gate_suite::{
     BuildFailure, ClippedOutput, Context, End, Execution, Lines, Listing, Location, Role,
     RunSettings, usage,
@@ -68,7 +68,7 @@ pub fn list(pytest: &mut Pytest, context: &mut Context) -> Result<(Vec<Test>, Li
             return Ok((collected.tests, Listing { left_out, ..listed }));
         }
         let ending = execution.exit.end;
-        check_installation(pytest, &collected, ending)?;
+        check_installation(pytest, &collected, ending, context.workspace.host.image.is_some())?;
         let output = collected.output.into_text();
         let missing = MissingModule::named_in(&output, &pytest.root.folder)?;
         let output = with_hints(output, &missing, pytest, context)?;
@@ -130,13 +130,19 @@ impl Collected {
 }
 
 /// Fails if the collection stopped for this machine's fault, and not the project's.
-fn check_installation(pytest: &Pytest, collected: &Collected, end: End) -> Result<()> {
+fn check_installation(
+    pytest: &Pytest,
+    collected: &Collected,
+    end: End,
+    is_on_image: bool,
+) -> Result<()> {
     let python = pytest.python.display();
     let user = pytest.packages.hidden.as_ref().map_or(String::new(), |user| {
         format!(". Tests don't see what `pip install --user` put in {}", user.display())
     });
     let output = collected.output.clone().into_text();
     if let Some(why) = &collected.unusable {
+        ensure!(!is_on_image, "{python} {why}; install pytest in the image");
         bail!(
             "{python} {why}; run `{python} -m pip install --upgrade pytest`, \
              or make a .venv that has it{user}"

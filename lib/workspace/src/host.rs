@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -15,6 +16,8 @@ pub use crate::process::output_of;
 
 /// Where a gate that runs on an image finds its [`HostImage`].
 pub const IMAGE_FACTS: &str = "/gate/image";
+/// Where it has the machine's own root folder.
+pub const MACHINE: &str = "/gate/machine";
 /// On an image, `gate --outside-image PROGRAM…` runs a program of the machine's own.
 pub const OUTSIDE_FLAG: &str = "--outside-image";
 
@@ -27,6 +30,16 @@ pub struct HostImage {
     pub folder: PathBuf,
     /// The machine's git, which still reads the checkout.
     pub git: PathBuf,
+    /// For each place that is shown, whether it is the image's. The innermost decides, and all else is
+    /// the machine's.
+    pub places: BTreeMap<PathBuf, bool>,
+}
+
+impl HostImage {
+    fn has(&self, program: &Path) -> bool {
+        let real = real_path(program);
+        real.ancestors().find_map(|above| self.places.get(above)) == Some(&true)
+    }
 }
 
 /// The machine that the gate was started on, as its user (the operator) set it up.
@@ -90,9 +103,19 @@ impl Host {
         self.env.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 
-    /// A program on the operator's `PATH`.
+    /// A program on the operator's `PATH`. On an image, one that leads to the machine's is passed over.
     pub fn which(&self, program: &str) -> Option<PathBuf> {
-        which::which_in(program, self.var("PATH"), &self.cwd).ok()
+        let mut all = which::which_in_all(program, self.var("PATH"), &self.cwd).ok()?;
+        all.find(|found| self.image.as_ref().is_none_or(|image| image.has(found)))
+    }
+
+    /// The way to write a file of the operator's, whose folder an image may have replaced.
+    pub fn on_the_machine(&self, file: PathBuf) -> PathBuf {
+        let outside = Path::new(MACHINE).join(file.strip_prefix("/").unwrap_or(&file));
+        let folder = |file: &Path| file.parent()?.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let is_replaced =
+            self.image.is_some() && folder(&outside).is_some_and(|own| Some(own) != folder(&file));
+        if is_replaced { outside } else { file }
     }
 
     /// A program in the system's own folders, which no wrapper on the operator's `PATH` can shadow.

@@ -132,11 +132,14 @@ fn it_asks_the_operators_proxy_unless_no_proxy_names_the_registry() {
         response(403, "", b"")
     });
     let pin = ["--debug", "image", "pin", "registry.test/ci:v1"];
+    repo.set_env("ALL_PROXY", format!("socks5://{proxy}"));
+    repo.run(&pin).exits(3).says("SOCKS");
     repo.set_env("HTTPS_PROXY", format!("http://user:hunter22@{proxy}"));
-    repo.set_env("NO_PROXY", "other.test,registry.test");
+    repo.set_env("NO_PROXY", "other.test, registry.test");
+    repo.run(&["image", "pin", "eu.registry.test/ci:v1"]).exits(3).says("registry.test");
     repo.run(&pin).exits(3).says("registry.test");
     assert_eq!(*asked.lock().unwrap(), [] as [String; 0]);
-    repo.set_env("NO_PROXY", "other.test");
+    repo.set_env("NO_PROXY", "other.test,istry.test,");
     repo.run(&pin).exits(3).says("proxy").says("403").never_says("hunter22");
     assert_eq!(*asked.lock().unwrap(), vec![format!("registry.test:443 Basic {BASIC}"); 4]);
 }

@@ -34,6 +34,8 @@ const KNOWN: &str = "
 /// later runs too.
 #[derive(Default)]
 pub struct Draft {
+    /// What the file has already.
+    start: String,
     fixes: BTreeSet<Fix>,
     /// The kinds of the suites that were found.
     suites: BTreeSet<String>,
@@ -43,6 +45,11 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// One that starts with this text, which has no table.
+    pub fn after(text: &str) -> Self {
+        Self { start: text.lines().map(|line| format!("{line}\n")).collect(), ..Self::default() }
+    }
+
     /// Adds what the trials of one run found, and says whether any of it is new.
     pub fn add_fixes(&mut self, tests: &[TestResult]) -> bool {
         let before = self.fixes.len();
@@ -87,7 +94,7 @@ impl Draft {
 
     /// The file. Tests with the same leaks share an override.
     pub fn text(&self) -> String {
-        let mut text = HEADING.to_owned();
+        let mut text = format!("{HEADING}{}", self.start);
         let [tools, included, shared, unforked] =
             [FixKind::Tool, FixKind::Include, FixKind::Package, FixKind::NoFork]
                 .map(|kind| self.targets(kind));

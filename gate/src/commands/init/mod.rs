@@ -26,7 +26,7 @@ use draft::Draft;
 const MAX_ROUNDS: usize = 5;
 const MOST_NAMED: usize = 10;
 
-/// Writes `gate.toml`, unless one exists or the run gave no verdict.
+/// Writes `gate.toml`, unless one has more than an `image`, or the run gave no verdict.
 pub fn run(invocation: &Invocation) -> Result<u8> {
     let flags = invocation.flags;
     if flags.config.is_some()
@@ -41,13 +41,8 @@ pub fn run(invocation: &Invocation) -> Result<u8> {
         ));
     }
     let file = Project::find(invocation.operator.host)?.path().join(CONFIG_FILE);
-    if file.symlink_metadata().is_ok() {
-        return Err(usage(format!(
-            "{} already exists; edit it, or move it away to start again",
-            file.display()
-        )));
-    }
-    let mut draft = Draft::default();
+    let before = file.symlink_metadata().is_ok().then(|| with_only_an_image(&file)).transpose()?;
+    let mut draft = Draft::after(before.as_deref().unwrap_or_default());
     let ran = invocation.open(Vec::new()).and_then(|(mut workspace, options)| {
         find_leaks(&mut workspace, Options { retries: Some(0), base: None, ..options }, &mut draft)
     });
@@ -60,7 +55,7 @@ pub fn run(invocation: &Invocation) -> Result<u8> {
         invocation.terminal.say(&format!("{CONFIG_FILE} was not written."));
         return Ok(code.max(exit::UNAVAILABLE));
     }
-    create(&file, &draft.text()).with_context(|| format!("write {}", file.display()))?;
+    create(&file, before, &draft.text()).with_context(|| format!("write {}", file.display()))?;
     invocation.terminal.pause();
     invocation.outputs.write(&report)?;
     invocation.terminal.say(&printable(&summary(&file, &draft, &report)));
@@ -94,13 +89,26 @@ fn find_leaks(workspace: &mut Workspace, options: Options, draft: &mut Draft) ->
     Ok(report)
 }
 
-/// The file appears whole, and not at all if someone wrote one during the run.
-fn create(file: &Path, text: &str) -> Result<()> {
+/// The text of a config to which nothing was added by hand but the image that the tests must run on.
+fn with_only_an_image(file: &Path) -> Result<String> {
+    let text = Source::read(file, CONFIG_FILE).map(|source| source.text).ok();
+    let has_only_that = |text: &String| {
+        text.parse::<toml::Table>().is_ok_and(|table| table.keys().eq(["image"].iter()))
+    };
+    text.filter(has_only_that).ok_or_else(|| {
+        usage(format!("{} already exists; edit it, or move it away to start again", file.display()))
+    })
+}
+
+/// The file appears whole, and not at all if someone wrote one during the run. `before` is what it had.
+fn create(file: &Path, before: Option<String>, text: &str) -> Result<()> {
     let folder = file.parent().context("it has no folder")?;
     let mut draft =
         tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
     draft.write_all(text.as_bytes())?;
-    Ok(draft.persist_noclobber(file).map(drop).map_err(|failed| failed.error)?)
+    let is_as_before = before.is_some() && with_only_an_image(file).ok() == before;
+    let made = if is_as_before { draft.persist(file) } else { draft.persist_noclobber(file) };
+    Ok(made.map(drop).map_err(|failed| failed.error)?)
 }
 
 fn summary(file: &Path, draft: &Draft, report: &Report) -> String {
