@@ -87,6 +87,13 @@ impl Rules {
         )
     }
 
+    /// The same without the bans of single tests, for a start that is no one test's.
+    pub fn only_answers(&self) -> Rules {
+        let mut rules = self.without_assertions();
+        rules.0.retain(|entry| !entry.rule.is_ban() || entry.rule.tests.is_none());
+        rules
+    }
+
     /// For a test that runs only some of its subtests: no rule needs a call, whether for its count
     /// or for an order. Too many calls still fail it.
     pub fn for_a_part(&self) -> Rules {
@@ -135,6 +142,17 @@ impl Rules {
     /// The programs that need a shim.
     pub fn programs(&self) -> BTreeSet<String> {
         self.0.iter().filter_map(|entry| Some(entry.rule.cli()?.program.clone())).collect()
+    }
+
+    /// What decides whether a name resolves or an address fails, with no call to a fake.
+    pub fn network(&self) -> BTreeSet<&str> {
+        let rules = self.0.iter().map(|entry| &entry.rule);
+        let parts = rules.filter_map(|rule| match &rule.kind {
+            Kind::Cli(_) => None,
+            Kind::Web(web) => Some(web.host.name.as_str()),
+            Kind::Network(_) => Some(rule.place.as_str()),
+        });
+        parts.collect()
     }
 
     /// The listeners wanted besides ports 80 and 443 of [`WEB_ADDRESS`](crate::WEB_ADDRESS).

@@ -16,7 +16,7 @@ macro_rules! embedded {
     };
 }
 
-const FILES: [(&str, &str); 20] = embedded![
+const FILES: [(&str, &str); 21] = embedded![
     "main.py",
     "gate_pytest/__init__.py",
     "gate_pytest/after_import.py",
@@ -25,6 +25,7 @@ const FILES: [(&str, &str); 20] = embedded![
     "gate_pytest/descriptors.py",
     "gate_pytest/editable.py",
     "gate_pytest/explain.py",
+    "gate_pytest/file_types.py",
     "gate_pytest/imports.py",
     "gate_pytest/links.py",
     "gate_pytest/listing.py",

@@ -87,7 +87,7 @@ pub struct Pytest {
     /// Installed packages point into the checkout.
     is_editable: bool,
     /// Keeps ids unique where two suites overlap.
-    suffix: String,
+    pub suffix: String,
     /// Its cache of bytecode, relative to the work directory's `out`.
     bytecode: PathBuf,
 }

@@ -27,7 +27,7 @@ use anyhow::Result;
 use gate_suite::uncovered::{Search, Uncovered};
 use gate_suite::{
     BatchResult, Command, Context, Debugger, Language, Listing, Printed, Request, RunSettings,
-    SandboxInputs, Snapshot, Suite, TestCase, Wanted, Workspace, real_program, unavailable,
+    SandboxInputs, Snapshot, Suite, TestCase, Wanted, Workspace, real_program, unavailable, usage,
 };
 use interpreter::{Interpreter, environment_in};
 use invocation::Pytest;
@@ -35,6 +35,9 @@ use records::Test;
 use runner::Runner;
 use skips::{Neighbours, Skip};
 use tracing::debug;
+
+const RUN_NO_TEST: &str =
+    "--co --collect-only --setup-only --setup-plan --fixtures --fixtures-per-test --markers";
 
 pub use roots::KIND;
 
@@ -168,6 +171,9 @@ impl Suite for PytestSuite {
     }
 
     fn add_args(&mut self, args: &[String]) -> Result<bool> {
+        if let Some(arg) = args.iter().find(|arg| RUN_NO_TEST.split(' ').any(|it| it == *arg)) {
+            return Err(usage(format!("with {arg} pytest runs no test; `gate list` lists them")));
+        }
         self.runner.pytest.more_args = args.into();
         Ok(true)
     }

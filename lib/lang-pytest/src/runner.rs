@@ -28,8 +28,8 @@ pub struct Runner {
     pub tests: Vec<Test>,
     /// For each test's name, its place in `tests`.
     pub indexes: HashMap<String, usize>,
-    /// The fork servers that no worker should try again, by number and surroundings.
-    refused: Mutex<Vec<(u64, Key)>>,
+    /// The fork servers that no worker should try again, by number.
+    refused: Mutex<Vec<u64>>,
     /// Whether every file may be imported, by surroundings.
     probed: Mutex<Vec<(Key, bool)>>,
 }
@@ -176,9 +176,10 @@ impl Runner {
         settings: &RunSettings,
         output: &mut dyn Write,
     ) -> Result<Option<Execution>> {
-        let number = u64::from_str_radix(&digest(&server.command.argv), 16)?;
-        let refusal = (number, surroundings(settings));
-        if lock(&self.refused).contains(&refusal) {
+        // What a server read counts for its own suite's results.
+        let name = (&server.command.argv, &self.pytest.suffix, surroundings(settings));
+        let number = u64::from_str_radix(&digest(&name), 16)?;
+        if lock(&self.refused).contains(&number) {
             return Ok(None);
         }
         let forked = RunSettings { forking: Forking::From(number), ..settings.clone() };
@@ -189,7 +190,7 @@ impl Runner {
             execution = context.test(command, &forked, output)?;
         }
         if execution.exit.traces.no_server {
-            lock(&self.refused).push(refusal);
+            lock(&self.refused).push(number);
             return Ok(None);
         }
         Ok(Some(execution))
@@ -214,7 +215,7 @@ impl Runner {
 /// What of a test's settings can change what its imports do.
 pub fn surroundings(settings: &RunSettings) -> Key {
     let RunSettings { absent, rules, services, .. } = settings;
-    Key::of(&(absent, rules.programs(), rules.ports(), services))
+    Key::of(&(absent, rules.programs(), rules.ports(), rules.network(), services))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -372,3 +372,17 @@ fn a_copy_that_keeps_its_capabilities_is_not_used() {
         "def test_it(): assert 'CapPrm:\\t0000000000000000' in open('/proc/self/status').read()\n";
     run(&Repo::with(&[("conftest.py", start), ("test_a.py", test)]), &[]).exits(0);
 }
+
+#[test]
+fn a_lookup_at_import_leaks_for_each_test_that_has_no_rule_for_it() {
+    let lookup = "import socket\ntry: socket.gethostbyname('db.test')\nexcept OSError: pass\n";
+    let repo = Repo::with(&[
+        ("pytest.ini", ""),
+        ("conftest.py", lookup),
+        ("a/test_a.py", "def test_a(): pass"),
+        ("a/a.fakes.toml", "[[network]]\nhost = 'db.test'\nerror = 'no-such-host'"),
+        ("b/test_b.py", "def test_b(): pass"),
+    ]);
+    let expected = [("a/test_a.py::test_a", "pass"), ("b/test_b.py::test_b", "leak")];
+    repo.run(&["-j1"]).gives(&expected);
+}

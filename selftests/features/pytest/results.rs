@@ -249,3 +249,15 @@ fn bytecode_is_kept_but_never_stale() {
     repo.write("lib.py", "VALUE = 2\n");
     run(&repo, &[]).exits(1).says("assert 2 == 1");
 }
+
+#[test]
+fn kept_bytecode_hides_no_warning_and_names_each_workers_own_files() {
+    let test = "import app\ndef test_a():\n    assert test_a.__code__.co_filename == __file__\n    \
+        assert __import__('os').path.exists(app.__cached__)\n";
+    for level in ["--level=full", "--level=confined"] {
+        let repo = Repo::with(&[("test_a.py", test), ("app.py", "A = '\\d'"), ("pytest.ini", "")]);
+        repo.run(&[level]).exits(0);
+        repo.write("pytest.ini", "[pytest]\nfilterwarnings = error");
+        repo.run(&[level]).exits(1).says("invalid escape sequence");
+    }
+}

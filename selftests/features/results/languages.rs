@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::{LEVELS, runs};
+use crate::features::go::source;
 use crate::support::Repo;
 
 const GO_TESTS: &str = r#"package a
@@ -41,6 +42,24 @@ fn go_tests_are_reused_with_their_coverage() {
         repo.write("a/a.go", GO_CODE.replace('1', "2"));
         let run = runs(&repo, args, &["TestChild", "TestCode", "TestSkips"]);
         assert_eq!(run.test("TestCode").status.as_str(), "fail");
+    }
+}
+
+#[test]
+fn a_go_test_that_finds_its_data_by_its_source_reads_the_present_data() {
+    let test = r#"func TestCaller(t *testing.T) {
+        _, file, _, _ := runtime.Caller(0)
+        if data, _ := os.ReadFile(filepath.Dir(file) + "/data"); string(data) != "good" { t.Fatal() }
+    }"#;
+    for level in LEVELS {
+        let repo = Repo::go(&[("a_test.go", &source("a", test)), ("data", "good")]);
+        let repo = repo.keeping_results();
+        runs(&repo, &[level], &["TestCaller"]).exits(0);
+        repo.write("data", "evil");
+        runs(&repo, &[level], &["TestCaller"]).exits(1);
+        repo.write("data", "good");
+        runs(&repo, &[level], &[]).exits(0);
+        repo.run(&[level, "--no-cache"]).exits(0);
     }
 }
 
@@ -104,10 +123,13 @@ fn pytest_tests_and_their_listing_are_reused_until_what_was_read_before_the_fork
             ("lazy.py", "VALUE = 1\n"),
             ("data/early", "good"),
             ("data/late", "good"),
+            ("README.md", "old"),
+            ("docs/page.md", "old"),
         ])
         .keeping_results();
         let args = &[level, "-j1"];
         runs(&repo, args, &all).exits(0).never_says("is not forked");
+        ["README.md", "docs/page.md"].iter().for_each(|name| repo.write(name, "longer"));
         runs(&repo, args, &[]).never_says("starting in a sandbox");
         repo.write("data/late", "evil");
         runs(&repo, args, &all[2..]).exits(1).never_says("the listing in");
@@ -121,4 +143,17 @@ fn pytest_tests_and_their_listing_are_reused_until_what_was_read_before_the_fork
         repo.write("test_b.py", "def test_new(): assert False\n");
         assert_eq!(repo.run(args).test("test_b.py::test_new").status.as_str(), "fail");
     }
+}
+
+#[test]
+fn each_pytest_suite_depends_on_what_was_imported_for_it() {
+    let config =
+        "[[suite]]\nname = 'one'\nkind = 'pytest'\n[[suite]]\nname = 'two'\nkind = 'pytest'";
+    let test = "import app\ndef test_a(): assert app.VALUE == 1\n";
+    let repo = Repo::with(&[("gate.toml", config), ("test_a.py", test), ("app.py", "VALUE = 1")]);
+    let repo = repo.keeping_results();
+    let both = ["test_a.py::test_a"; 2];
+    runs(&repo, &["-j1"], &both).exits(0);
+    repo.write("app.py", "VALUE = 2");
+    runs(&repo, &["-j1"], &both).says("0 passed, 2 failed");
 }

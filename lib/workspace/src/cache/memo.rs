@@ -30,7 +30,7 @@ fn hash(value: &impl Hash) -> u64 {
 
 /// All that a value in the cache was made from. The value is good for as long as its key is the
 /// same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key(Option<u64>);
 
 impl Key {

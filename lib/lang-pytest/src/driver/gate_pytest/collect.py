@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pytest
 
 from .editable import is_within
+from .file_types import FileTypes
 from .imports import Bytecode
 from .missing import Missing
 from .order import Order
@@ -52,6 +53,7 @@ class Collector:
         self.order = order
         self.bytecode = bytecode
         self.missing = missing
+        self.file_types = FileTypes()
         self.only = [os.path.normpath(os.path.join(order.top, file)) for file in order.only]
         self.skip = [os.path.join(order.top, file) for file in order.skip]
         self.own = {Path(os.path.normpath(os.path.join(order.top, file))) for file in order.files}
@@ -85,13 +87,19 @@ class Collector:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
+        self.file_types.start()
         # pytest asks nobody whether to ignore a path that was given by name.
         start = session.config.invocation_params.dir
         paths = {arg: Path(os.path.normpath(start / arg.partition("::")[0])) for arg in session.config.args}
         session.config.args = [arg for arg, path in paths.items() if not (path.exists() and self._leaves_out(path))]
 
     @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self) -> None:
+        self.file_types.stop()
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        self.file_types.read(collection_path.parent)
         return self._leaves_out(collection_path) or None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import _imp
 import os
+import warnings
 from collections.abc import Callable
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from .editable import is_within
@@ -35,7 +38,15 @@ class Bytecode:
         self._replace("importlib._bootstrap_external", "cache_from_source", cache_from_source)
 
     def catch_rewritten_imports(self) -> None:
-        self._replace("_pytest.assertion.rewrite", "get_cache_dir", lambda _, source: Path(self._entry(source)))
+        def read(usual: Callable[..., CodeType | None], source: Path, *args: Any, **named: Any) -> CodeType | None:
+            code = usual(source, *args, **named)
+            # As Python does for its own: below the full level, each worker has the tree at another path.
+            if code is not None:
+                _imp._fix_co_filename(code, str(source))
+            return code
+
+        if self._replace("_pytest.assertion.rewrite", "_read_pyc", read):
+            self._replace("_pytest.assertion.rewrite", "get_cache_dir", lambda _, source: Path(self._entry(source)))
 
     def stop(self) -> None:
         """Tests get the import system as it was."""
@@ -48,13 +59,14 @@ class Bytecode:
         for name in set(os.listdir(self.folder)) - self.used:
             rmtree(os.path.join(self.folder, name))
 
-    def _replace(self, module_name: str, name: str, function: Callable[..., object]) -> None:
+    def _replace(self, module_name: str, name: str, function: Callable[..., object]) -> bool:
         module = import_module(module_name)
         # A version that lacks it compiles each time, which is only slower.
         usual = getattr(module, name, None)
         if usual is not None:
             self.replaced.append((module, name, usual))
             setattr(module, name, lambda *args, **named: function(usual, *args, **named))
+        return usual is not None
 
     def _entry(self, source: str | Path) -> str:
         try:
@@ -63,6 +75,10 @@ class Bytecode:
         except OSError:
             # The import itself reports it.
             contents = b""
-        name = sha256(os.fsencode(source) + b"\0" + contents).hexdigest()[:24]
+        path = os.fspath(source)
+        place = path[len(self.top) :] if is_within(path, self.top) else f"/{path}"
+        # Compiling can warn, and under these that fails the import.
+        filters = warnings.filters if any(action == "error" for action, *_ in warnings.filters) else []
+        name = sha256(os.fsencode(f"{place}\0{filters}\0") + contents).hexdigest()[:24]
         self.used.add(name)
         return os.path.join(self.folder, name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -87,6 +88,10 @@ class Runner:
         # To plugins, the session is one whose command line named just these tests.
         self.config.option.file_or_dir = [str(item.path) + "".join(item.nodeid.partition("::")[1:]) for item in items]
         self.config.option.keyword = ""
+        # Only where a file is named does syrupy remove the snapshots of its tests that are gone.
+        counts = Counter(item.path for item in items)
+        if getattr(self.config.option, "update_snapshots", False) and counts.items() <= self.collector.sizes.items():
+            self.config.option.file_or_dir = list(map(str, counts))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None]:

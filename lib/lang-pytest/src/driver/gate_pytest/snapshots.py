@@ -16,7 +16,7 @@ from .collect import Collector
 
 FOLDER = "__snapshots__"
 NAME = re.compile(r"^# name: (.*)", re.MULTILINE)
-ADVICE = "delete them with `pytest --snapshot-update`"
+ADVICE = "delete them with `gate --write-back -- --snapshot-update`, or by hand if their tests' file is gone"
 # What syrupy adds to a test's name for its second snapshot, or for one with a name of its own.
 SUFFIX = re.compile(r"(\.\d+|\[[^[]*\])$")
 
