@@ -48,9 +48,11 @@ fn it_copies_what_passing_tests_agree_on_and_leaves_the_rest() {
             "written dir/kept",
             "written g/agreed",
             "written g/changed",
+            "left g/failed",
             "left g/fought",
             "removed g/gone",
             "written g/hard",
+            "left g/leaked",
             "left g/link",
             "written n/e/w",
             "left out/f",
@@ -60,6 +62,7 @@ fn it_copies_what_passing_tests_agree_on_and_leaves_the_rest() {
         run.says("written g/changed")
             .says("left g/fought: ")
             .says("disagree")
+            .says("left g/failed: sh::fails.sh did not pass")
             .says("out is a link");
         for (name, expected) in [
             ("g/changed", Some("new\n")),
@@ -82,7 +85,22 @@ fn it_copies_what_passing_tests_agree_on_and_leaves_the_rest() {
         assert_eq!(repo.path.join("n/e/w").metadata().unwrap().permissions().mode() & 0o777, 0o755);
         let warning = run.report().warnings.concat();
         let kept = warning.rsplit_once(" is in ").unwrap().1;
+        repo.write("g/changed", "old\n");
+        repo.run(&[level, "--write-back", "a.sh"]).says("written g/changed");
         assert_eq!(text(&repo, &format!("{kept}/g/gone")).unwrap(), "old\n");
+    }
+}
+
+#[test]
+fn tests_that_each_empty_a_folder_first_remove_only_what_none_writes() {
+    let update = |name| format!("rm -r g; mkdir g; echo old >g/{name}");
+    let scripts = [("a", update("a")), ("b", update("b")), ("c", update("c") + "; false")];
+    for level in LEVELS {
+        let repo = Repo::scripts("", &scripts.each_ref().map(|(name, text)| (*name, &**text)));
+        ["g/a", "g/b", "g/c", "g/stale"].into_iter().for_each(|name| repo.write(name, "old\n"));
+        let run = repo.run(&[level, "--write-back"]);
+        assert_eq!(actions(&run), ["left g/a", "left g/b", "left g/c", "removed g/stale"]);
+        assert!(["g/a", "g/b", "g/c"].iter().all(|name| text(&repo, name).is_some()));
     }
 }
 
@@ -138,6 +156,11 @@ fn syrupys_tests_of_one_file_write_their_snapshots_together() {
     let run = repo.run(&["--write-back", "--", "--snapshot-update"]);
     assert_eq!(actions(run.exits(0)), ["written __snapshots__/test_s.ambr"]);
     repo.run(&[]).exits(0).gives(&[("test_s.py::test_a", "pass"), ("test_s.py::test_b", "pass")]);
+    repo.write("test_s.py", tests.replace("test_b", "test_c"));
+    repo.run(&["--write-back", "test_c", "--", "--snapshot-update"]).exits(0);
+    repo.run(&[]).exits(1).says("no test uses the snapshots test_b; delete them with `gate ");
+    repo.run(&["--write-back", "--", "--snapshot-update"]).exits(0);
+    repo.run(&[]).exits(0).gives(&[("test_s.py::test_a", "pass"), ("test_s.py::test_c", "pass")]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What `--write-back` did with each file that passing tests changed.
+//! What `--write-back` did with each file that tests changed.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ words! {
     }
 }
 
-/// One file that passing tests changed.
+/// One file that tests changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WrittenBack {
     /// From the top of the checkout.

@@ -222,8 +222,8 @@ impl StageContext<'_> {
         let changes: Vec<_> = changes.collect();
         let entries = self.entries(done);
         for (entry, changes) in entries.iter().zip(changes) {
-            if let Some(changes) = changes.filter(|_| entry.status == Status::Pass) {
-                write_back.add(self.context.snapshot, &entry.id, &changes);
+            if let Some(changes) = changes {
+                write_back.add(self.context.snapshot, entry, &changes);
             }
         }
         (entries, errors)

@@ -10,14 +10,15 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use gate_exec::SandboxInputs;
-use gate_report::{WriteAction, WrittenBack};
+use gate_report::{Status, TestResult, WriteAction, WrittenBack};
 use gate_sandbox::{Changed, TreeChanges, files};
 use gate_workspace::Workspace;
 use gate_workspace::tree::Snapshot;
 
 /// By these, snapshot libraries are told to update their files.
-const UPDATE_VARIABLES: [&str; 9] = [
+const UPDATE_VARIABLES: [&str; 10] = [
     "INSTA_UPDATE",
+    "INSTA_FORCE_PASS",
     "UPDATE_EXPECT",
     "UPDATE_GOLDEN",
     "UPDATE_GOLDENFILES",
@@ -27,8 +28,9 @@ const UPDATE_VARIABLES: [&str; 9] = [
     "SNAPSHOTS",
     "TRYBUILD",
 ];
-/// In the work dir, what the last write-back replaced or removed.
+/// In the work dir. It has a numbered folder with what each write-back replaced or removed.
 const REPLACED: &str = "replaced";
+const MOST_KEPT: usize = 10;
 
 /// What one process did to the tree.
 pub struct Changes {
@@ -37,9 +39,16 @@ pub struct Changes {
     pub red: Option<String>,
 }
 
-/// For each file, what the first test made of it, and that test's id.
+/// What the tests have done to the tree.
 #[derive(Default)]
-pub struct WriteBack(BTreeMap<PathBuf, (Changed, String)>);
+pub struct WriteBack {
+    /// For each file, what the first passing test made of it, and that test's id.
+    changed: BTreeMap<PathBuf, (Changed, String)>,
+    /// For each file that a test wrote, if only with the same bytes, its id.
+    writers: BTreeMap<PathBuf, String>,
+    /// For each file that another test changed, why that doesn't count.
+    unused: BTreeMap<PathBuf, String>,
+}
 
 /// Has the sandboxes return what tests write, and lets in the operator's order to update.
 pub fn add_inputs(workspace: &Workspace, inputs: &mut SandboxInputs) {
@@ -53,17 +62,25 @@ pub fn add_inputs(workspace: &Workspace, inputs: &mut SandboxInputs) {
 }
 
 impl WriteBack {
-    /// Takes what the process of a passing test changed.
-    pub fn add(&mut self, snapshot: &Snapshot, id: &str, Changes { tree, red }: &Changes) {
+    /// Takes what the process of a test changed.
+    pub fn add(&mut self, snapshot: &Snapshot, test: &TestResult, Changes { tree, red }: &Changes) {
+        let id = &test.id;
+        let written = tree.paths.iter().filter(|(_, it)| matches!(it, Changed::File { .. }));
+        self.writers.extend(written.map(|(path, _)| (path.into(), id.clone())));
         for (path, changed) in differences(snapshot, tree) {
+            if test.status != Status::Pass {
+                let how = if test.status == Status::Skip { "was skipped" } else { "did not pass" };
+                self.unused.entry(path).or_insert_with(|| format!("{id} {how}"));
+                continue;
+            }
             let shared =
                 red.as_ref().map(|red| format!("{red}, in the same process, did not pass"));
             let changed = shared.map_or(changed, Changed::Other);
-            let (known, first) = self.0.entry(path).or_insert((changed.clone(), id.into()));
+            let (known, first) = self.changed.entry(path).or_insert((changed.clone(), id.into()));
             if *known != changed && !matches!(known, Changed::Other(_)) {
                 *known = match changed {
                     Changed::Other(_) => changed,
-                    _ => Changed::Other(format!("{first} and {id} disagree on it")),
+                    _ => disagreement(first, id),
                 };
             }
         }
@@ -71,16 +88,25 @@ impl WriteBack {
 
     /// Changes the checkout. A file that can't be written doesn't stop the others.
     pub fn apply(self, workspace: &Workspace, warnings: &mut Vec<String>) -> Vec<WrittenBack> {
-        let kept = workspace.work_dir.path.join(REPLACED);
-        let cleared = if self.0.is_empty() { Ok(()) } else { files::remove(&kept) };
+        let unused = self.unused.into_iter().map(|(path, why)| (path, Changed::Other(why)));
+        // An update may empty a folder in each process, which then writes only its own files.
+        let changed = self.changed.into_iter().map(|(path, (changed, id))| {
+            let writer = self.writers.get(&path).filter(|_| changed == Changed::Gone);
+            (path, writer.map_or(changed, |writer| disagreement(&id, writer)))
+        });
+        let all: BTreeMap<_, _> = unused.chain(changed).collect();
+        if all.is_empty() {
+            return Vec::new();
+        }
+        let kept = new_place_to_keep(&workspace.work_dir.path.join(REPLACED));
         // A file may take the place of a folder, or a folder that of a file.
         let (gone, rest): (Vec<_>, Vec<_>) =
-            self.0.into_iter().partition(|(_, (changed, _))| *changed == Changed::Gone);
+            all.into_iter().partition(|(_, changed)| *changed == Changed::Gone);
         let mut done = Vec::new();
-        for (path, (changed, _)) in gone.into_iter().chain(rest) {
-            let outcome = match &cleared {
-                Err(error) => Err(anyhow::anyhow!("{} can't be emptied: {error}", kept.display())),
-                Ok(()) => write(workspace, &path, &changed, &kept),
+        for (path, changed) in gone.into_iter().chain(rest) {
+            let outcome = match &kept {
+                Err(error) => Err(anyhow::anyhow!("yours can't be kept: {error:#}")),
+                Ok(kept) => write(workspace, &path, &changed, kept),
             };
             let (action, reason) = match outcome {
                 Err(why) => (WriteAction::Left, Some(format!("{why:#}"))),
@@ -91,13 +117,31 @@ impl WriteBack {
             workspace.secrets.hide(&mut path);
             done.push(WrittenBack { path, action, reason });
         }
-        if done.iter().any(|file| file.action == WriteAction::Removed) {
-            let kept = kept.display();
-            warnings.push(format!("until the next --write-back, what it removed is in {kept}"));
+        if let Ok(kept) = kept
+            && done.iter().any(|file| file.action == WriteAction::Removed)
+        {
+            warnings.push(format!("what --write-back removed is in {}", kept.display()));
         }
         done.sort_by(|a, b| a.path.cmp(&b.path));
         done
     }
+}
+
+fn disagreement(first: &str, second: &str) -> Changed {
+    Changed::Other(format!(
+        "{first} and {second} disagree on it; update one at a time, or have them share a process"
+    ))
+}
+
+/// Removes the oldest of the numbered folders in this one, and names the next.
+fn new_place_to_keep(all: &Path) -> Result<PathBuf> {
+    fs::create_dir_all(all)?;
+    let names = files::names_in(all)?;
+    let numbers: BTreeSet<u64> = names.iter().filter_map(|it| it.to_str()?.parse().ok()).collect();
+    for old in numbers.iter().rev().skip(MOST_KEPT - 1) {
+        files::remove(&all.join(old.to_string()))?;
+    }
+    Ok(all.join(numbers.last().map_or(1, |last| last + 1).to_string()))
 }
 
 /// The files that are not as the snapshot has them. Git knows no folders, so none is named.
