@@ -54,7 +54,14 @@ fn start(command: Command, flags: &Flags) -> Result<u8> {
         return Err(usage("--draft-fakes works with `gate run`, `gate exec` and `gate plan`"));
     }
     if flags.write_back && !matches!(command, Command::Run(_)) {
-        return Err(usage("--write-back works only when tests are run; leave it out"));
+        return Err(usage("--write-back works only with `gate run`; leave it out"));
+    }
+    let is_single = matches!(command, Command::Exec { .. } | Command::Shell { .. });
+    if is_single && (flags.repeat.is_some() || flags.fail_fast || !flags.skips.is_empty()) {
+        return Err(usage(
+            "one command takes no --repeat, --skip or --fail-fast; give a test binary its own \
+             flags, such as -count",
+        ));
     }
     gate_sandbox::pin_runner_state()?;
     let signals = Signals::install()?;

@@ -52,10 +52,12 @@ pub fn run(invocation: &Invocation) -> Result<u8> {
 fn watch(invocation: &Invocation, project: &Project, work_dir: &WorkDir) -> Result<()> {
     let Invocation { operator, terminal, .. } = invocation;
     let words = as_a_run(std::env::args_os().collect())?;
+    // By its path, as a switch of branches may make it anew.
+    let folder = std::env::current_dir()?;
     let start = || {
-        let child =
-            Command::new(&operator.host.gate).args(&words[1..]).stdin(Stdio::null()).spawn();
-        child.map(Running).context("start a run")
+        let mut gate = Command::new(&operator.host.gate);
+        gate.args(&words[1..]).current_dir(&folder).stdin(Stdio::null());
+        gate.spawn().map(Running).context("start a run")
     };
     let (sender, wakes) = mpsc::channel();
     let cancel = operator.cancel.as_fd().try_clone_to_owned()?;
@@ -70,6 +72,7 @@ fn watch(invocation: &Invocation, project: &Project, work_dir: &WorkDir) -> Resu
     let mut tree = Tree { invocation, project, work_dir, sender, watching: None };
     let mut tested = tree.state()?;
     let mut running = Some(start()?);
+    let mut named = BTreeSet::new();
     loop {
         let is_woken = wait(&wakes, running.is_some());
         if operator.cancel.is_set() {
@@ -86,9 +89,20 @@ fn watch(invocation: &Invocation, project: &Project, work_dir: &WorkDir) -> Resu
         }
         let now = tree.state()?;
         let is_new = |file: &&PathBuf| now.get(*file) != tested.get(*file);
-        let Some(changed) = now.keys().chain(tested.keys()).find(is_new) else { continue };
-        let name = changed.strip_prefix(&project.top).unwrap_or(changed).to_string_lossy();
-        let line = format!("\n{} changed", gate_formats::one_line(&name, usize::MAX));
+        let line_for = |file: &Path| {
+            let name = file.strip_prefix(&project.top).unwrap_or(file).to_string_lossy();
+            format!("\n{} changed", gate_formats::one_line(&name, usize::MAX))
+        };
+        // A file that has got the line about itself is a copy of the output, as `tee` makes.
+        let is_a_log = |file: &&PathBuf| {
+            let line = line_for(file) + "\n";
+            named.contains(*file)
+                && std::fs::read(file).is_ok_and(|it| String::from_utf8_lossy(&it).contains(&line))
+        };
+        let mut new = now.keys().chain(tested.keys()).filter(is_new);
+        let Some(changed) = new.find(|file| !is_a_log(file)).cloned() else { continue };
+        let line = line_for(&changed);
+        named.insert(changed);
         drop(running.take());
         terminal.say(&terminal.style.strong(&line));
         tested = now;

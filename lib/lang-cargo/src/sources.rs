@@ -1,7 +1,8 @@
 //! Finds where tests are defined, which a test binary does not say, from the text of the source
 //! files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use gate_suite::{Location, Snapshot};
@@ -22,18 +23,22 @@ struct Definition<'a> {
     /// The file's place in its crate, such as `inner/tests`.
     module: PathBuf,
     function: &'a Function,
+    /// A `#[path]` names its file, so it may be in any module.
+    is_moved: bool,
 }
 
 /// Reads each file once.
 pub struct Sources<'a> {
     snapshot: &'a Snapshot,
     read: HashMap<&'a Path, Vec<Function>>,
+    /// The names of the files that a `#[path]` leads to.
+    moved: HashSet<OsString>,
 }
 
 impl<'a> Sources<'a> {
     /// Reads nothing until it is asked.
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, read: HashMap::new() }
+        Self { snapshot, read: HashMap::new(), moved: HashSet::new() }
     }
 
     /// The test functions in the files at or below a path.
@@ -46,27 +51,33 @@ impl<'a> Sources<'a> {
         functions.map(|function| function.name.clone()).collect()
     }
 
-    /// Where each test of the target that starts at `root` is. One that a macro names is nowhere.
+    /// Where each test of the target that starts at `root` is. One that a macro names has only
+    /// the file of its module.
     pub fn locate(&mut self, root: &Path, tests: &[String]) -> Vec<Option<Location>> {
         let mut by_name: HashMap<&str, Vec<Definition>> = HashMap::new();
+        let mut by_module = HashMap::new();
         for file in self.load(root.parent().unwrap_or(root)) {
             let module = module_of(file, root);
+            by_module.insert(module.clone(), file);
             for function in &self.read[file] {
                 by_name.entry(&function.name).or_default().push(Definition {
                     file,
                     module: module.clone(),
                     function,
+                    is_moved: file.file_name().is_some_and(|name| self.moved.contains(name)),
                 });
             }
         }
         let locate = |test: &String| {
             let path: PathBuf =
                 test.split("::").map(|part| part.trim_start_matches("r#")).collect();
-            let found = likeliest(by_name.get(path.file_name()?.to_str()?)?, path.parent()?)?;
-            Some(Location {
-                file: found.file.display().to_string(),
-                line: Some(found.function.line),
-            })
+            let module = path.parent()?;
+            let named = by_name.get(path.file_name()?.to_str()?);
+            let (file, line) = match named.and_then(|named| likeliest(named, module)) {
+                Some(found) => (found.file, Some(found.function.line)),
+                None => (*module.ancestors().find_map(|above| by_module.get(above))?, None),
+            };
+            Some(Location { file: file.display().to_string(), line })
         };
         tests.iter().map(locate).collect()
     }
@@ -75,10 +86,13 @@ impl<'a> Sources<'a> {
         let snapshot = self.snapshot;
         let files: Vec<_> = snapshot.ending(folder, ".rs").collect();
         for file in &files {
-            // A link that leads nowhere defines nothing.
-            self.read
-                .entry(file)
-                .or_insert_with(|| functions(&snapshot.text(file).unwrap_or_default()));
+            self.read.entry(file).or_insert_with(|| {
+                // A link that leads nowhere defines nothing.
+                let text = snapshot.text(file).unwrap_or_default();
+                let paths = text.split("#[path").skip(1).filter_map(|rest| rest.split('"').nth(1));
+                self.moved.extend(paths.filter_map(|it| Some(Path::new(it).file_name()?.into())));
+                functions(&text)
+            });
         }
         files
     }
@@ -103,14 +117,15 @@ fn likeliest<'a>(definitions: &'a [Definition], module: &Path) -> Option<&'a Def
     // Of equals, `max_by_key` takes the last.
     let possible =
         definitions.iter().rev().filter(|definition| module.starts_with(&definition.module));
-    possible.max_by_key(|definition| {
+    let on_the_way = possible.max_by_key(|definition| {
         let inline = module
             .strip_prefix(&definition.module)
             .ok()
             .and_then(Path::file_name)
             .unwrap_or_default();
         (definition.module.components().count(), *inline == *definition.function.module)
-    })
+    });
+    on_the_way.or_else(|| definitions.iter().find(|definition| definition.is_moved))
 }
 
 /// The functions with an attribute such as `#[test]`, `#[tokio::test]` or `#[bench]`.

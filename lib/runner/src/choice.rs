@@ -137,9 +137,11 @@ impl<'a> Choice<'a> {
         let names = ids
             .map(|id| if first.contains("::") { id } else { id.rsplit("::").next().unwrap_or(id) });
         let meant = did_you_mean(first, names).filter(|meant| *meant != first);
-        let fix = meant.map_or("`gate list` shows the tests there are".into(), |meant| {
-            format!("did you mean {meant}?")
-        });
+        let fix = match meant {
+            Some(meant) => format!("did you mean {meant}?"),
+            None if self.options.args.is_empty() => "`gate list` shows the tests there are".into(),
+            None => "what follows `--` may have left them out".into(),
+        };
         let quoted: Vec<_> = unmatched.iter().map(|filter| format!("`{filter}`")).collect();
         Some(format!("no test matched {}, so none was run; {fix}", quoted.join(" or ")))
     }

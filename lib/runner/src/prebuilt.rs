@@ -93,7 +93,16 @@ impl Runner<'_> {
 
         let mut for_listing = TestRules::new(workspace, options.timeout)?;
         for_listing.read_files_in(&folder)?;
-        let chosen = binary.list(context, &for_listing.settings(&["exec::list"], &folder))?;
+        let mut settings = for_listing.settings(&["exec::list"], &folder);
+        // Start-up code may need any test's fakes or services, and list nothing without them.
+        let written = binary.written_ids(&workspace.snapshot)?;
+        if !written.is_empty() {
+            let ids = Vec::from_iter(written.iter().map(String::as_str));
+            let of_tests = for_listing.settings(&ids, &folder);
+            settings.rules = of_tests.rules.only_answers();
+            settings.services = of_tests.services;
+        }
+        let chosen = binary.list(context, &settings)?;
         rules.set_listed(chosen.ids.iter().cloned().collect());
         rules.read_files_in(&folder)?;
 

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use gate_exec::{ClippedOutput, Command, Executor, RunSettings, Stdio};
 use gate_sandbox::End;
 use gate_workspace::Workspace;
+use gate_workspace::tree::Snapshot;
 
 use crate::context::Context;
 use crate::host_files::HostFiles;
@@ -42,6 +43,11 @@ impl Handover<'_> {
 
 /// One such binary, with the arguments that it was given.
 pub trait Prebuilt {
+    /// The ids of the tests that its sources name, if it runs code of the project's as it starts.
+    fn written_ids(&self, _snapshot: &Snapshot) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Asks the binary for its tests. `settings` are for the commands that ask.
     fn list(&mut self, context: &mut Context, settings: &RunSettings) -> Result<Chosen>;
 

@@ -43,13 +43,14 @@ fn each_language_gets_its_own_arguments() {
     let x = ("test_a.py::test_word[x]", "pass");
     at_both_levels(&repo, &["./py", "--", "-k", "word and not [y]"]).exits(0).gives(&[x]);
     repo.run(&["test_word[x]"]).exits(0).gives(&[x]);
-    let run = repo.run(&["-j1", "--retries=0", "./py", "--", "-x", "-s", "-k", "[y] or other"]);
+    let run = repo.run(&["-j1", "--retries=0", "./py", "--", "-xvs", "-k", "[y] or other"]);
     run.exits(1).says("test_word[y] | ");
     assert_eq!(
         run.test("test_a.py::test_other").reason.unwrap().split(' ').next(),
         Some("--fail-fast")
     );
-    repo.run(&["./py", "--", "-k", "typo"]).exits(4);
+    repo.run(&["./py", "--", "-k", "typo"]).exits(4).says("what follows `--`");
+    repo.run(&["./py", "--", "--co"]).exits(2).says("gate list");
     repo.run(&["./py", "--", "--typo"]).exits(2).says("unrecognized arguments: --typo");
 
     repo.run(&["./rs", "--", "--ignored"]).exits(0).gives(&[("rare", "pass")]);

@@ -93,6 +93,12 @@ fn cargo_builds_only_the_members_in_a_place_unless_the_others_turn_features_on()
     repo.run(&["a/src/sums.rs"]).exits(0).gives(&all[1..2]);
     repo.run(&["--level=confined", "a/tests/api.rs"]).exits(0).gives(&all[2..]);
 
+    repo.run(&["a/src/lib.rs"]).exits(0).gives(&all[..1]);
+    repo.write("a/src/lib.rs", format!("#[path = \"more_test.rs\"] mod more;{MODULES}"));
+    repo.write("a/src/more_test.rs", "#[test] fn moved() {}");
+    repo.run(&["a/src/more_test.rs"]).exits(0).gives(&[("more::moved", "pass")]);
+    repo.write("a/src/lib.rs", MODULES);
+
     let needs_a = "[dependencies]\na = { path = \"../a\", features = [\"extra\"] }";
     repo.write("b/Cargo.toml", package("b", &format!("{plain}\n{needs_a}")));
     repo.write("b/build.rs", "fn main() {}");

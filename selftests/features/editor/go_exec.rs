@@ -193,3 +193,14 @@ var _ = Describe("Book", Label("any"), func() {
         go_test(&repo, level, &["-v", "./a", "-ginkgo.focus=faked|read"]).exits(0).says("steps: 1");
     }
 }
+
+#[test]
+fn start_up_code_has_the_tests_fakes_while_they_are_listed() {
+    let tests = r#"
+func TestMain(m *testing.M) { if exec.Command("kit", "login").Run() == nil { os.Exit(m.Run()) } }
+func TestCreate(t *testing.T) { t.Fatal("it ran") }"#;
+    let fake = "[[fake]]\nmatch = '*::TestCreate'\nprogram = 'kit'\nreplies = [{}]";
+    let repo = Repo::go(&[("gate.toml", fake), ("a_test.go", &source("a", tests))]);
+    go_test(&repo, LEVELS[0], &["."]).exits(1).says("it ran");
+    repo.run(&["--repeat=2", "exec", "--", "true"]).exits(2).says("--repeat");
+}

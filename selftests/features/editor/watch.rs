@@ -45,3 +45,14 @@ fn a_save_starts_a_run_with_the_same_flags_and_ends_the_one_before() {
         gate.finish().exits(143);
     }
 }
+
+#[test]
+fn a_copy_of_the_output_in_the_checkout_starts_at_most_one_run() {
+    let mut repo = Repo::scripts("", &[("a", "echo text; sleep 1")]);
+    repo.wrapper = ["bash", "-c", "exec \"$@\" &> >(tee log)", "bash"].map(Into::into).into();
+    let mut gate = Started::new(&repo, &["--no-capture", "watch"]);
+    gate.until("log changed");
+    for line in gate.lines.by_ref().map(Result::unwrap).take_while(|it| !it.contains(WAITING)) {
+        assert_ne!(line, "log changed");
+    }
+}

@@ -191,6 +191,12 @@ impl Binary {
 }
 
 impl Prebuilt for Binary {
+    fn written_ids(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let texts = self.sources(snapshot)?;
+        let written = texts.iter().flat_map(|text| sources::tests_in(text, &self.folder));
+        Ok(written.map(|test| self.case(&test.name, None).id).collect())
+    }
+
     fn list(&mut self, context: &mut Context, settings: &RunSettings) -> Result<Chosen> {
         if self.flags.value("test.list").is_some() {
             return Ok(Chosen::whole(&self.label, MAIN, &self.folder, false));

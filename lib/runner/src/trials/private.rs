@@ -15,6 +15,8 @@ const BYTES_READ: u64 = 64 << 10;
 const WORDS: &str = "env envrc secret secrets credential credentials creds password passwords \
     passwd token key keys apikey pem p12 pfx p8 ppk jks keystore kdbx gpg asc rsa dsa ecdsa ed25519 \
     ssh gnupg aws kube kubeconfig netrc npmrc pypirc pgpass htpasswd tfstate tfvars git";
+/// Code from a protocol's description, which is named for a message such as a token.
+const GENERATED: [&str; 4] = ["_pb2.py", "_pb2.pyi", "_pb2_grpc.py", ".pb.go"];
 const SECRET: &str = "looks like a secret";
 
 /// Why `path`, in the checkout at `top`, must stay hidden. What can't be checked does.
@@ -53,11 +55,25 @@ fn is_secret_path(path: &Path) -> bool {
         ["secrets", "credentials", "keys"].contains(&folder)
             || folder.strip_prefix('.').is_some_and(is_word)
     };
-    name.split(['.', '-', '_']).any(is_word) || folders.split('/').any(is_private)
+    let is_generated = GENERATED.iter().any(|ending| name.ends_with(ending));
+    (name.split(['.', '-', '_']).any(is_word) && !is_generated)
+        || folders.split('/').any(is_private)
 }
 
 fn start_of(file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     File::open(file).ok()?.take(BYTES_READ).read_to_end(&mut bytes).ok()?;
     Some(gate_text::Text::decode(&bytes).text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn generated_code_may_be_named_for_a_secret() {
+        assert!(!is_secret_path("api/token_pb2.py".as_ref()));
+        assert!(is_secret_path("api/token.py".as_ref()));
+        assert!(is_secret_path("secrets/token_pb2.py".as_ref()));
+    }
 }
