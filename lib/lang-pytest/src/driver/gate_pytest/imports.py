@@ -42,7 +42,7 @@ class Bytecode:
             code = usual(source, *args, **named)
             # As Python does for its own: below the full level, each worker has the tree at another path.
             if code is not None:
-                _imp._fix_co_filename(code, str(source))
+                _imp._fix_co_filename(code, str(source))  # type: ignore[attr-defined]
             return code
 
         if self._replace("_pytest.assertion.rewrite", "_read_pyc", read):
