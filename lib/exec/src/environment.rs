@@ -50,7 +50,7 @@ const FIXED: [(&str, &str); 15] = [
 pub struct Environment {
     pub(super) pinned: BTreeMap<OsString, OsString>,
     /// What the config sets, which overrides even what a language's runner sets. None unsets.
-    configured: BTreeMap<String, Option<OsString>>,
+    pub configured: BTreeMap<String, Option<OsString>>,
 }
 
 impl Environment {

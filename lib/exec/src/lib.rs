@@ -37,6 +37,6 @@ pub use inputs::SandboxInputs;
 pub use level::refused_for_an_image;
 pub use output::{ClippedOutput, Lines};
 pub use passthrough::RealPrograms;
-pub use pool::{Worker, WorkerPool};
+pub use pool::{AfterALeak, Worker, WorkerPool};
 pub use service::{SERVICES_FLAG, Service, serve_services};
 pub use tools::show_program;

@@ -102,9 +102,14 @@ impl<'a> Worker<'a> {
         stdio: Stdio,
     ) -> Result<Execution> {
         let fakes = self.fakes(settings);
-        let exit = self.run_spec(&self.spec(command, settings), stdio, &fakes)?;
+        let exit = self.run_to_any_end(&self.spec(command, settings), stdio, &fakes)?;
+        let findings = fakes.findings(&exit.traces);
+        if exit.end == End::Cancelled {
+            let error = anyhow::Error::new(Interrupted);
+            return Err(if findings.leaks.is_empty() { error } else { error.context(AfterALeak) });
+        }
         self.refill(settings)?;
-        Ok(Execution { findings: fakes.findings(&exit.traces), exit })
+        Ok(Execution { findings, exit })
     }
 
     /// What its sandbox is asked for.
@@ -156,6 +161,16 @@ impl<'a> Worker<'a> {
         stdio: Stdio,
         fakes: &dyn FakeServer,
     ) -> Result<Exit> {
+        let exit = self.run_to_any_end(spec, stdio, fakes)?;
+        if exit.end == End::Cancelled { Err(Interrupted.into()) } else { Ok(exit) }
+    }
+
+    fn run_to_any_end(
+        &mut self,
+        spec: &Spec,
+        stdio: Stdio,
+        fakes: &dyn FakeServer,
+    ) -> Result<Exit> {
         let line = || command_line(&spec.argv);
         debug!("starting in a sandbox, in {:?}: {}", spec.cwd, line());
         let mut sandbox = self.sandbox.take().map_or_else(|| self.other_sandbox(), Ok)?;
@@ -173,9 +188,6 @@ impl<'a> Worker<'a> {
             .inspect_err(|why| debug!("the sandbox failed ({why}): {}", line()))?;
         debug!("{} after {:.1?}: {}", exit.end, exit.elapsed, line());
         self.sandbox = Some(sandbox);
-        if exit.end == End::Cancelled {
-            return Err(Interrupted.into());
-        }
         Ok(exit)
     }
 
@@ -190,6 +202,7 @@ impl<'a> Worker<'a> {
         let Some(layer) = self.cache_layer(test) else { return Ok(()) };
         let layout = &self.config().layout;
         if test.role != Role::Test
+            || layer.refill.is_empty()
             || test.tree == TreeMode::Direct
             || layout.network == Network::Host
         {
@@ -215,5 +228,15 @@ impl Drop for Worker<'_> {
         // A process that has died is not kept.
         let alive = self.sandbox.take_if(|sandbox| sandbox.rest().is_ok());
         self.pool.idle().extend(alive);
+    }
+}
+
+/// Goes with [`Interrupted`] if the command had leaked by then.
+#[derive(Debug)]
+pub struct AfterALeak;
+
+impl std::fmt::Display for AfterALeak {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a command had leaked")
     }
 }

@@ -4,49 +4,16 @@
 //! need it.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{Artifact, BuildScript, CompilerMessage, Message, Target};
-use gate_suite::{Command, Context, Key, ToolOutput, files};
+use gate_suite::{Command, ToolOutput};
 
-use crate::changes::Changes;
 use crate::invocation::{Cargo, Members};
 use crate::labels::Wanted;
 use crate::packages::{Package, kind_of};
-
-/// The record which says that Cargo's own judgment of what is stale in the target folder can be
-/// trusted.
-pub const TRUSTED: &str = "sound";
-
-/// Empties the target folder unless Cargo's judgment of it can be trusted. Returns the times that
-/// Cargo must see to judge rightly.
-pub fn prepare(cargo: &Cargo, context: &Context) -> Result<Vec<(PathBuf, SystemTime)>> {
-    let Context { snapshot, work_dir, .. } = *context;
-    let record = cargo.record(work_dir, TRUSTED);
-    // Cargo follows a link, and so doesn't notice that it leads elsewhere. Nor does it notice that
-    // the tree has moved, as it does between levels, but its binaries know the old path.
-    let links: Vec<_> = snapshot.versions().filter(|(file, _)| snapshot.is_link(file)).collect();
-    let key = Key::of(&(
-        &cargo.toolchain.version,
-        &cargo.compiler,
-        &cargo.dependencies.commits,
-        context.sandbox.level.as_str(),
-        links,
-    ));
-    let changes = match key.recall::<Changes>(&record).and_then(|known| known.up_to(context)) {
-        Some(changes) => changes,
-        None => {
-            files::remove(&record)?;
-            files::remove(&work_dir.out()?.join(cargo.target_folder()))?;
-            Changes::none(context)
-        }
-    };
-    key.remember(&record, &changes)?;
-    Ok(changes.times())
-}
 
 /// The package's targets that hold tests which may be run.
 pub fn wanted_targets<'p>(cargo: &Cargo, wanted: &Wanted, package: &'p Package) -> Vec<&'p Target> {
@@ -82,7 +49,7 @@ pub struct Artifacts {
     scripts: Vec<BuildScript>,
     errors: Vec<CompilerMessage>,
     pub succeeded: bool,
-    /// What Cargo itself error, such as a build script's failure.
+    /// Cargo's own errors, such as a build script's failure.
     stderr: String,
 }
 
@@ -117,6 +84,19 @@ impl Artifacts {
     /// Every file that was made, for the members and their dependencies.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.built.iter().flat_map(|built| &built.filenames).map(|file| file.as_std_path())
+    }
+
+    /// The first file of each crate, as the sandbox has it.
+    pub fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.built.iter().map(|built| built.target.src_path.as_std_path())
+    }
+
+    /// The `OUT_DIR` of each build script of a package at or below this folder.
+    pub fn script_outputs<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = &'a Path> {
+        let own = self.built.iter().filter(move |built| built.manifest_path.starts_with(folder));
+        let own: HashSet<_> = own.map(|built| &built.package_id).collect();
+        let scripts = self.scripts.iter().filter(move |script| own.contains(&script.package_id));
+        scripts.map(|script| script.out_dir.as_std_path())
     }
 
     /// The libraries that a test may load as it runs. A macro's is for the compiler alone.

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cargo_metadata::Target;
-use gate_suite::{
-    BuildFailure, Context, Event, LeftOut, OUT, Role, Stamp, ToolOutput, digest, files,
-};
+use gate_suite::paths::TREE;
+use gate_suite::{BuildFailure, Context, Event, LeftOut, OUT, Role, Stamp, ToolOutput, digest};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
@@ -17,6 +16,7 @@ use crate::invocation::{Cargo, Members};
 use crate::labels::Wanted;
 use crate::packages::{Package, kind_of};
 use crate::sources::Sources;
+use crate::target_folder::TargetFolder;
 use crate::workspaces::MANIFEST;
 use crate::{build, doctests, listing, narrowing, packages, target_temp, variables};
 
@@ -36,7 +36,7 @@ struct CatalogBuilder<'a, 'w> {
     cargo: &'a Cargo,
     wanted: Wanted,
     context: &'a mut Context<'w>,
-
+    target: TargetFolder,
     sources: Sources<'w>,
     catalog: Catalog,
 }
@@ -55,6 +55,7 @@ pub fn load(
         .sandbox_key()
         .and(&(&cargo.toolchain, &cargo.compiler, &cargo.dependencies))
         .and(&(&snapshot.digest, &cargo.labels, &cargo.root.passed_over))
+        .and(&Vec::from_iter(snapshot.refs()))
         .only_if(context.is_tree_known());
     let stamp = |file: &Path| Stamp::of(&work_dir.in_out(file));
     if let Some(known) = key.recall::<Catalog>(&record) {
@@ -64,11 +65,13 @@ pub fn load(
         debug!("{label} is built again: a file that its last build made has changed");
     }
     context.workspace.notify(Event::Building(label));
-    cargo.times = build::prepare(cargo, context)?;
+    let target = TargetFolder::open(cargo, context)?;
+    cargo.times = target.times();
     let mut builder = CatalogBuilder {
         cargo,
         wanted: asked.ids.clone().map_or(Wanted::All, Wanted::Only),
         context,
+        target,
         sources: Sources::new(snapshot),
         catalog: Catalog::default(),
     };
@@ -136,10 +139,16 @@ impl CatalogBuilder<'_, '_> {
     }
 
     fn build(&mut self, members: &Members) -> Result<Artifacts> {
-        let answer =
-            self.context.tool(&build::command(self.cargo, &self.wanted, members), Role::Build)?;
-        self.add_leaks(&answer)?;
+        // A build that is cut short names none.
+        let targets = members.packages.iter().flat_map(|member| &member.targets);
+        let roots = targets.map(|target| target.src_path.as_std_path());
+        self.target.hidden.add_crates(roots, [].into_iter());
+        let command = build::command(self.cargo, &self.wanted, members);
+        let answer = self.target.build(self.context, &|it| it.tool(&command, Role::Build))?;
+        self.add_leaks(&answer);
         let artifacts = Artifacts::read(&answer)?;
+        self.target.hidden.add_crates(artifacts.roots(), artifacts.script_outputs(TREE));
+        self.target.save()?;
         for member in &members.packages {
             self.add_member(member, &artifacts)?;
         }
@@ -200,17 +209,14 @@ impl CatalogBuilder<'_, '_> {
         Ok(())
     }
 
-    /// Cargo would not run a build script that leaked again, so the next build starts afresh.
-    fn add_leaks(&mut self, answer: &ToolOutput) -> Result<()> {
-        let Some(first) = answer.leaks.first() else { return Ok(()) };
-        files::remove(&self.cargo.record(self.context.work_dir, build::TRUSTED))?;
+    fn add_leaks(&mut self, answer: &ToolOutput) {
+        let Some(first) = answer.leaks.first() else { return };
         let output =
             format!("a build script or macro tried to get out: {}: {}\n", first.kind, first.target);
         self.add_failure(BuildFailure {
             leaks: answer.leaks.clone(),
             ..self.cargo.broken_workspace(self.context.snapshot, output)
         });
-        Ok(())
     }
 
     fn add_doctests(&mut self, members: &Members, artifacts: &Artifacts) -> Result<()> {
@@ -228,8 +234,9 @@ impl CatalogBuilder<'_, '_> {
         if libraries.is_empty() {
             return Ok(());
         }
-        let answer = doctests::ask(self.cargo, self.context, members, &unbuilt)?;
-        self.add_leaks(&answer)?;
+        let ask = |context: &mut Context| doctests::ask(self.cargo, context, members, &unbuilt);
+        let answer = self.target.build(self.context, &ask)?;
+        self.add_leaks(&answer);
         let mut commands = doctests::read(&answer.stdout);
         for (member, library) in libraries {
             let Some(argv) = commands.remove(&member.folder()) else {

@@ -47,6 +47,8 @@ pub struct ToolOutput {
     pub stderr: String,
     /// What it tried to reach. Pass these on in a [`BuildFailure`](crate::BuildFailure).
     pub leaks: Vec<Leak>,
+    /// What it wrote in its layer on the tree, from the top of that.
+    pub written: Vec<String>,
 }
 
 impl<'a> Context<'a> {
@@ -167,6 +169,7 @@ impl<'a> Context<'a> {
             stdout: String::from_utf8_lossy(&stdout).into_owned(),
             stderr,
             leaks: findings.leaks,
+            written: exit.traces.written,
         })
     }
 }

@@ -69,7 +69,8 @@ pub use gate_sandbox::{Access, Mount, Network, Program, files, paths, stand_in_o
 
 // Running a command, and reading what came of it.
 pub use gate_exec::{
-    ClippedOutput, Command, Execution, Executor, Lines, Printed, RunSettings, Stdio, in_tree,
+    AfterALeak, ClippedOutput, Command, Execution, Executor, Lines, Printed, RunSettings, Stdio,
+    in_tree,
 };
 pub use gate_report::{LeftOut, Location, Outcome, PASSED_SUBTESTS, Part, Status, Subtest};
-pub use gate_sandbox::{End, Exit, Forking, Role, TreeMode};
+pub use gate_sandbox::{End, Exit, Forking, Origin, Reads, Role, TreeMode, Use};

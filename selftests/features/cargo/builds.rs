@@ -3,10 +3,13 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
 
 use gate_report::LeakKind;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
-use super::lone;
+use super::{lone, package};
 
 #[test]
 fn builds_stay_warm_and_follow_every_change() {
@@ -120,4 +123,100 @@ fn cargo_follows_edits_that_move_no_size_or_time() {
         fs::remove_file(repo.path.join("data/2")).unwrap();
         prints("<a 1>");
     }
+}
+
+/// It announces nothing but itself, and says what it saw and when.
+const QUIET_SCRIPT: &str = r#"use std::{env, fs};
+fn main() {
+    println!("cargo:rerun-if-changed=build.rs");
+    let out = env::var("OUT_DIR").unwrap();
+    for case in fs::read_dir("cases").unwrap().flatten() {
+        fs::copy(case.path(), format!("{out}/{}", case.file_name().to_str().unwrap())).unwrap();
+    }
+    let mut seen = Vec::from_iter(fs::read_dir(&out).unwrap().flatten().map(|it| fs::read_to_string(it.path()).unwrap()));
+    seen.sort();
+    seen.extend(env::var("MODE"));
+    seen.extend(fs::read_to_string(".git/packed-refs").unwrap().contains("v1").then(|| "tagged".into()));
+    println!("cargo:rustc-env=SEEN={}", seen.join(" "));
+    println!("cargo:rustc-env=WHEN={:?}", std::time::SystemTime::now());
+}"#;
+
+#[test]
+fn a_warm_build_follows_what_a_script_read_unannounced_and_nothing_else() {
+    for level in ["--level=full", "--level=confined"] {
+        let repo =
+            lone("", r#"#[test] fn t() { panic!("<{}> <{}>", env!("SEEN"), env!("WHEN")) }"#);
+        repo.write("build.rs", QUIET_SCRIPT);
+        repo.write("cases/a", "a");
+        repo.write("notes/old", "");
+        repo.commit();
+        let sees = |expected: &str| {
+            let output = repo.run(&[level, "--retries=0"]).test("t").output;
+            let (_, rest) = output.split_once(&format!("<{expected}> <")).expect(&output);
+            rest.lines().next().unwrap().to_owned()
+        };
+        sees("a");
+        repo.write("cases/b", "b");
+        let when = sees("a b");
+        repo.write("notes/old", "more");
+        repo.write("notes/new", "");
+        assert_eq!(sees("a b"), when, "it ran for files that it never read");
+        repo.write("cases/a", "c");
+        sees("b c");
+        fs::remove_file(repo.path.join("cases/b")).unwrap();
+        sees("c");
+        repo.git(&["tag", "v1"]);
+        sees("c tagged");
+        repo.write("gate.toml", "env.set.MODE = 'set'");
+        sees("c set tagged");
+    }
+}
+
+#[test]
+fn a_warm_build_has_what_a_script_writes_in_the_tree_and_no_program_that_is_gone() {
+    let test = r#"mod made;
+        #[test] fn t() {
+            let old = std::env::current_exe().unwrap().parent().unwrap().with_file_name("old");
+            assert!(old.exists());
+        }"#;
+    let repo = lone("", test);
+    let script = r#"fn main() {
+        println!("cargo:rerun-if-changed=build.rs");
+        std::fs::write("src/made.rs", "").unwrap();
+    }"#;
+    repo.write("build.rs", script);
+    repo.write("tests/a.rs", "");
+    repo.write("src/bin/old.rs", "fn main() {}");
+    repo.run(&[]).exits(0);
+    repo.write("src/lib.rs", format!("{test}// more"));
+    repo.run(&[]).exits(0);
+    fs::rename(repo.path.join("src/bin/old.rs"), repo.path.join("src/bin/new.rs")).unwrap();
+    repo.run(&["--retries=0"]).gives(&[("t", "fail")]);
+}
+
+#[test]
+fn an_interrupt_hides_no_leak_of_a_build_script_that_has_ended() {
+    let more = "[dependencies]\nfirst = { path = \"first\" }";
+    let repo = lone("", "");
+    repo.write("Cargo.toml", package("one", &format!("build = \"script.rs\"\n{more}")));
+    repo.write("first/Cargo.toml", package("first", "links = \"first\""));
+    repo.write("first/src/lib.rs", "");
+    let leak = r#"fn main() { let _ = std::process::Command::new("aws").output(); }"#;
+    repo.write("first/build.rs", leak);
+    let slow = r#"fn main() {
+        std::fs::write(std::env::var("OUT_DIR").unwrap() + "/waiting", "").unwrap();
+        std::thread::sleep(std::time::Duration::from_secs(250));
+    }"#;
+    repo.write("script.rs", slow);
+    let mut gate = repo.command(&[]).stdout(Stdio::null()).spawn().unwrap();
+    let files = || walkdir::WalkDir::new(repo.home.join(".cache")).into_iter().flatten();
+    while !files().any(|file| file.file_name() == "waiting") {
+        assert_eq!(gate.try_wait().unwrap(), None);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+    kill(Pid::from_raw(gate.id().try_into().unwrap()), Signal::SIGTERM).unwrap();
+    assert_eq!(gate.wait().unwrap().code(), Some(143));
+    // Under this name, its edit leaves the other package as it was built.
+    repo.write("script.rs", "fn main() {}");
+    repo.run(&[]).exits(1).says("tried to get out");
 }

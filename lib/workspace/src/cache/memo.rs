@@ -15,7 +15,7 @@ use tracing::debug;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 /// The values carry no field names, so this must grow whenever the type of one changes.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 
 /// A short name for a value, such as a file's or a folder's.
 pub fn digest(value: &impl Hash) -> String {

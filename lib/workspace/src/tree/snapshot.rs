@@ -137,6 +137,14 @@ impl Snapshot {
         self.files.iter().map(PathBuf::as_path).zip(versions)
     }
 
+    /// The same for the files of its `.git` that name its commit, branches and tags.
+    pub fn refs(&self) -> impl Iterator<Item = (&'static Path, u64)> {
+        let files = [".git/HEAD", ".git/packed-refs"].map(Path::new).into_iter();
+        files.filter_map(|file| {
+            Some((file, xxhash_rust::xxh3::xxh3_64(&std::fs::read(self.path.join(file)).ok()?)))
+        })
+    }
+
     /// The files below a folder.
     pub fn below<'a>(&'a self, folder: &Path) -> impl Iterator<Item = &'a Path> + use<'a> {
         let prefix = folder.join("").into_os_string();
