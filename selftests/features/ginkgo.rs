@@ -313,3 +313,18 @@ fn specs_are_chosen_by_entry_place_and_skip_and_get_arguments() {
     let args = ["--no-capture", "--skip=./b", "waits"];
     assert!(!repo.interrupt_after(&args, &["|   written"]).contains("gate-ginkgo"));
 }
+
+#[test]
+fn specs_that_are_made_from_git_are_listed_again_when_that_changes() {
+    let repo = suite(
+        r#"func TestSuite(t *testing.T) { RunSpecs(t, "Suite") }
+var _ = Describe("tag", func() {
+	tags, _ := exec.Command("git", "tag").Output()
+	It("has "+fmt.Sprint(len(tags)), func() {})
+})"#,
+    );
+    repo.commit();
+    repo.run(&[]).gives(&[("tag has 0", "pass")]);
+    repo.git(&["tag", "v1"]);
+    repo.run(&[]).gives(&[("tag has 3", "pass")]);
+}

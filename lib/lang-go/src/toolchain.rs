@@ -89,7 +89,12 @@ impl Toolchains {
                 && !paths.iter().any(|path| path.to_string_lossy().contains('"'))
             {
                 let go = Toolchain::new(&env, build_cache.clone(), None)?.go();
-                inputs.cache_layer = Some(cache_program::layer(go, BUILD_CACHE));
+                let mut layer = cache_program::layer(go, BUILD_CACHE);
+                // Go's cache misses an edit to a header outside its package.
+                if workspace.snapshot.files.iter().any(|file| is_header(file)) {
+                    layer.refill.clear();
+                }
+                inputs.cache_layer = Some(layer);
             }
             inputs.env.insert("GOTOOLCHAIN".into(), "local".into());
             // Its uploader would be a leftover process in every test that runs `go`.
@@ -269,6 +274,10 @@ pub fn version_order(version: &str) -> (u32, u32, u32, u32) {
         .position(|stage| version.contains(stage))
         .map_or(3, |stage| stage as u32 + 1);
     last.map_or((major, minor, 0, 0), |last| (major, minor, stage, last))
+}
+
+fn is_header(file: &Path) -> bool {
+    file.extension().is_some_and(|own| ["h", "hh", "hpp", "hxx"].iter().any(|it| own == *it))
 }
 
 #[cfg(test)]

@@ -79,3 +79,20 @@ fn at_confined_it_is_warm_and_poisons_no_other_test() {
         assert!(run.test(name).notes.is_empty(), "{}", run.text());
     }
 }
+
+#[test]
+fn a_tests_own_build_follows_a_header_outside_its_package() {
+    let test = r#"func TestRun(t *testing.T) {
+        if said, _ := exec.Command("go", "run", "./cmd").CombinedOutput(); string(said) != "1" { t.Fatal(string(said)) }
+    }"#;
+    let repo = Repo::go(&[
+        ("a/a.go", "package a\n// #include \"../inc/n.h\"\nimport \"C\"\nvar N = int(C.N)\n"),
+        ("inc/n.h", "#define N 1"),
+        ("cmd/main.go", "package main\nimport \"example.com/m/a\"\nfunc main() { print(a.N) }\n"),
+        ("m_test.go", &super::source("m", test)),
+    ]);
+    let args = ["--level=confined", "-j1", "--retries=0"];
+    repo.run(&args).exits(0);
+    repo.write("inc/n.h", "#define N 22");
+    repo.run(&args).exits(1).says("22");
+}
