@@ -1,7 +1,7 @@
 //! `--draft-fakes`: records the calls of a run's tests, and writes the rules that would answer them.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context as _, Result};
@@ -26,6 +26,8 @@ const HEADING: &str =
 /// Where a draft goes, and the calls so far.
 pub struct Drafts {
     pub path: PathBuf,
+    /// What the file held before the run.
+    earlier: String,
     /// What rules call the file, if it is in the tree.
     in_tree: String,
     pub destination: Destination,
@@ -42,14 +44,12 @@ impl Drafts {
     /// Refuses a path that can't be written, or that holds anything but an unedited draft.
     pub fn open(path: PathBuf, host: &Host) -> Result<Self> {
         let destination = Destination::open(&path).map_err(usage)?;
-        let is_replaceable = |file: &Path| {
-            let text = Source::read(file, "").map(|source| source.text);
-            text.is_ok_and(|text| {
-                text.is_empty()
-                    || text.split_once('\n').is_some_and(|(_, rest)| headed(rest) == text)
-            })
+        let is_there = path.is_file() && !destination.is_stdout();
+        let earlier = if is_there { Source::read(&path, "").ok().map(|it| it.text) } else { None };
+        let is_replaceable = |text: &String| {
+            text.is_empty() || text.split_once('\n').is_some_and(|(_, rest)| headed(rest) == *text)
         };
-        if path.is_file() && !destination.is_stdout() && !is_replaceable(&path) {
+        if is_there && !earlier.as_ref().is_some_and(is_replaceable) {
             return Err(usage(format!(
                 "{} is no draft, or has been edited; remove it, or name another file",
                 path.display()
@@ -59,6 +59,7 @@ impl Drafts {
         let in_tree = real_path(&path).strip_prefix(top).map(|file| file.display().to_string());
         Ok(Self {
             path,
+            earlier: earlier.unwrap_or_default(),
             in_tree: in_tree.unwrap_or_default(),
             destination,
             recorded: Mutex::default(),
@@ -75,9 +76,22 @@ impl Drafts {
             return Ok(());
         }
         let mut recorded = self.recorded.lock().unwrap_or_else(PoisonError::into_inner);
-        let recorded = Vec::from_iter(std::mem::take(&mut *recorded).into_values());
+        let parts = report.tests.iter().filter(|test| test.part.is_some());
+        let parts: HashSet<_> = parts.map(|test| &test.id).collect();
+        let recorded = std::mem::take(&mut *recorded).into_iter().map(|(ids, recorded)| Recorded {
+            is_partial: ids.iter().any(|id| parts.contains(id)),
+            ..recorded
+        });
+        let recorded = Vec::from_iter(recorded);
         let hide = |text: &mut String| workspace.secrets.hide(text);
-        let draft = Draft::new(&recorded, &DraftContext { hide: &hide, steady: &excuse::steady });
+        let context = DraftContext { earlier: &self.earlier, hide: &hide, steady: &excuse::steady };
+        let draft = Draft::new(&recorded, &context);
+        report.warnings.extend(draft.kept.first().map(|first| {
+            let count = draft.kept.len();
+            format!(
+                "{name} keeps the rules of tests that did not run whole ({count}), such as {first}"
+            )
+        }));
         let text = headed(&draft.text);
         report
             .warnings
@@ -133,12 +147,19 @@ impl Executor for Recorder<'_> {
         let findings = &mut execution.findings;
         let requests = findings.leaks.iter().filter(|leak| leak.kind == LeakKind::Http);
         let tests = settings.ids.iter().filter(|id| !id.starts_with("exec::"));
-        let recorded = Recorded {
+        let mut recorded = Recorded {
+            is_partial: false,
             tests: tests.map(|id| excuse::matching(id)).collect(),
             http_rules: requests.filter_map(|leak| leak.rule.clone()).collect(),
             exchanges: std::mem::take(&mut findings.exchanges),
         };
         let mut all = self.drafts.recorded.lock().unwrap_or_else(PoisonError::into_inner);
+        // The steps before and after a plan's cases have one id, which is no test's.
+        let is_a_step = settings.ids.iter().all(|id| !id.contains("::"));
+        if let Some(before) = all.remove(&settings.ids).filter(|_| is_a_step) {
+            recorded.exchanges.splice(0..0, before.exchanges);
+            recorded.http_rules.splice(0..0, before.http_rules);
+        }
         all.insert(settings.ids, recorded);
         Ok(execution)
     }

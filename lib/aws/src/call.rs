@@ -92,14 +92,15 @@ impl Call {
     }
 
     /// The members whose values it may print other than under their own names in JSON. The values of
-    /// a map are called `NAME.value`. None unless the command prints the API's response.
-    pub fn unnamed_members(&self) -> Option<BTreeSet<String>> {
+    /// a map are called `NAME.value`. None unless the command prints the API's response. A config
+    /// file may choose the format, so only the output tells whether it `is_json`.
+    pub fn unnamed_members(&self, is_json: bool) -> Option<BTreeSet<String>> {
         let (service, _, id) = self.response_shape()?;
         let picked = match &self.query {
             Some(query) => query.as_ref().ok()?.picked(),
             None => vec![Picked::ALL],
         };
-        let nameless = picked.iter().filter(|it| !it.keeps_names || self.format != "json");
+        let nameless = picked.iter().filter(|it| !it.keeps_names || !is_json);
         let below = nameless.flat_map(|it| response::texts_below(service, id, it.member));
         Some(picked.iter().filter_map(|it| it.member.map(String::from)).chain(below).collect())
     }
@@ -327,7 +328,7 @@ pub fn check_response(service: &str, operation: &str, response: &Json) -> Result
     found.map_or(Ok(()), |why| Err(format!("`aws {words}` {why}")))
 }
 
-/// Says which of these names the CLI lacks: an operation of a service that it has, or a flag of that.
+/// Says which of these names the CLI lacks: a misspelt operation of a service, or a flag of that.
 pub fn check_names<'a>(
     service: &str,
     operation: &str,
@@ -336,8 +337,13 @@ pub fn check_names<'a>(
     let Some(found) = Service::named(service).filter(|_| service != ROOT) else { return Ok(()) };
     let words = format!("{service} {operation}");
     let Some(command) = found.command(&words) else {
+        // A ban's second word may also be a waiter's name, or a path.
         let hint = spelling::hint(operation, found.subcommands(service));
-        return Err(format!("`aws {service}` has no operation `{operation}`{hint}"));
+        let is_misspelt = !hint.is_empty()
+            && found.command(&format!("{service} wait {operation}")).is_none()
+            && operation.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let why = || format!("`aws {service}` has no operation `{operation}`{hint}");
+        return if is_misspelt { Err(why()) } else { Ok(()) };
     };
     let names = || command.flags.iter().chain(global_flags()).map(|flag| flag.name.as_str());
     // The flags may be those of a command below it, as under `wait`.

@@ -181,6 +181,8 @@ fn a_ban_on_what_the_cli_lacks_is_exit_2() {
         ("args = ['ec2', 'delete-vpc', '--vpc=v', '--reg*']\nflags.--profile = 'p'", ""),
         ("args = ['ec2', 'wait', 'vpc-exists', '--vpc-ids']", ""),
         ("args = ['ec2', '--region', 'r']", ""),
+        ("args = ['ec2', 'instance-terminated']", ""),
+        ("args = ['s3', 's3://prod']", ""),
     ];
     let repo = scripts("", &[]);
     for (keys, error) in table {

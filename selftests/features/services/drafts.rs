@@ -53,6 +53,10 @@ case "$*" in
 *describe-stacks*) echo '[["DbPass", "LEAKoutput"]]' ;;
 *describe-db-instances*Status*) echo available ;;
 *describe-db-instances*) echo '"LEAKrenamed"' ;;
+*get-session-token*) printf 'CREDENTIALS\tLEAKkey\tLEAKtoken\n' ;;
+*get-item* | *"configure get"* | */dev/stdout) echo LEAK$# ;;
+*get-object*) echo '{"mode": "kept"}' >"${!#}" ;;
+*"lambda invoke"*) echo LEAKpayload >"${!#}" ;;
 *"s3 ls"*) echo 'a.pem AWSLogs%2F876543210987%2F' ;;
 *"s3 cp"*/) echo >"${!#}a" ;;
 *"s3 cp"*) printf '\377' ;;
@@ -89,6 +93,12 @@ assert json.loads(json.load(sys.stdin)["SecretString"])["port"] == 5432'
     aws rds describe-db-instances --query 'DBInstances[0].DBInstanceStatus' --output text | grep available
     aws rds describe-db-instances --query 'DBInstances[0].PendingModifiedValues.{a: MasterUserPassword} | a'
     aws s3 ls s3://b/keys/ | grep a.pem
+    aws sts get-session-token
+    aws dynamodb get-item --table-name web --key '{}' --query Item.password.S --output text
+    aws configure get aws_secret_access_key --profile s3
+    aws s3 cp s3://b/db_password /dev/stdout | cat
+    aws s3api get-object --bucket b --key config.json "$answer"; grep kept "$answer"
+    aws lambda invoke --function-name get_db_pass "$answer"
     aws ec2 some-new-operation --id "$(cat /proc/sys/kernel/random/uuid)"
 "#;
 
@@ -114,6 +124,8 @@ fn a_live_stages_draft_has_no_secret_and_replays_at_each_level() {
         assert!(!draft.contains("LEAK") && !draft.contains("87654321"), "{draft}");
         assert!(draft.contains("arn:aws:iam::100000000001:user/a"), "{draft}");
 
+        repo.run(&[recording, "--live", "--draft-fakes=live.fakes.toml", "unfit"])
+            .says("keeps the rules of tests that did not run whole (1)");
         repo.write("gate.toml", &hermetic);
         let run = repo.run(&[replay, "a.sh"]);
         assert_eq!(run.code, Some(0), "{draft}\n{}", run.text());
@@ -140,4 +152,19 @@ fn a_call_that_nothing_answered_gets_an_outline() {
 
     let run = repo.run(&["--draft-fakes=-", "exec", "--", "gh", "repo", "view"]);
     assert!(run.stdout.contains("args = [\"repo\", \"view\"]") && !run.stdout.contains("match"));
+}
+
+#[test]
+fn a_plans_draft_has_the_steps_before_and_after_its_cases() {
+    let plan = "id: p\ntitle: p\nscaffold: [gh up]\ncleanup: [gh down]\n\
+        test_cases: [{name: one, inputs: {command: 'true'}, expected: {exit_code: 0}}]";
+    let mut repo = Repo::with(&[
+        ("p.yaml", plan),
+        ("gate.toml", "[[fake]]\nprogram = 'gh'\npassthrough = true"),
+    ]);
+    let bin = repo.scratch.path().join("made-up/bin");
+    repo.write(bin.join("gh"), "#!/bin/sh\n");
+    repo.prepend_path(&bin);
+    let draft = repo.run(&["plan", "p.yaml", "--draft-fakes=-"]).stdout;
+    assert!(draft.contains("[\"up\"]") && draft.contains("[\"down\"]"), "{draft}");
 }

@@ -24,6 +24,9 @@ const MEMBERS: [&str; 11] = [
     "QRCodePNG",
 ];
 
+/// Maps whose keys are the user's own, and often a secret's name.
+const SETTINGS: [&str; 2] = ["Variables.value", "Properties.value"];
+
 /// What a secret for a database has besides its password. Other replies have these words too.
 const BESIDE_A_PASSWORD: [&str; 7] =
     ["engine", "host", "port", "dbname", "username", "dbInstanceIdentifier", "dbClusterIdentifier"];
@@ -69,7 +72,7 @@ impl Found {
         let Some(reply) = &exchange.reply else { return found };
         found.in_text(&String::from_utf8_lossy(&reply.stderr));
         let stdout = (&reply.stdout, may_print_a_secret(exchange));
-        let written = reply.written.iter().map(|(_, it)| (it, asks_for_a_secret(&exchange.args)));
+        let written = reply.written.iter().map(|(_, it)| (it, may_write_a_secret(exchange)));
         for (bytes, is_suspect) in [stdout].into_iter().chain(written) {
             let output = String::from_utf8_lossy(bytes);
             found.in_text(&output);
@@ -232,27 +235,47 @@ fn secret_value(args: &[String], index: usize) -> Option<&str> {
 
 /// Whether its output may have a secret that no name marks.
 pub fn may_print_a_secret(exchange: &Exchange) -> bool {
-    let Exchange { program, args, reply: Some(reply), unnamed, .. } = exchange else {
+    let Exchange { program, args, unnamed, .. } = exchange;
+    let Some(reply) = exchange.reply.as_ref().filter(|it| !it.stdout.is_empty()) else {
         return false;
     };
-    let has = |word: &str| args.iter().any(|arg| arg == word);
     let Some(unnamed) = unnamed else {
-        // Those only list or copy files, whatever the files are called.
-        let moves_files = program == "aws" && has("s3") && !has("-");
-        return !reply.stdout.is_empty() && !moves_files && asks_for_a_secret(args);
+        return asks_for_a_secret(args) && !(program == "aws" && only_names_files(args));
     };
+    let is_query = |flag: &str| flag.starts_with("--q");
+    let mut queries = args.iter().enumerate().filter_map(|(index, arg)| {
+        (is_query(arg) || args[..index].last().is_some_and(|flag| is_query(flag))).then_some(arg)
+    });
     // As in `{"Name": "DB_PASSWORD", "Value": "…"}`, where the name may be asked for or printed.
     let values_are_secret = || {
-        let output = String::from_utf8_lossy(&reply.stdout);
-        let texts = args.iter().map(|arg| value_in(arg)).chain([&*output]);
-        let mut words =
-            texts.flat_map(|text| text.split(|it: char| !it.is_alphanumeric() && it != '_'));
-        words.any(is_secret)
-            || args.iter().any(|arg| arg.starts_with("--with-decr"))
+        args.iter().any(|arg| has_a_secrets_name(value_in(arg)) || arg.starts_with("--with-decr"))
+            || has_a_secrets_name(&String::from_utf8_lossy(&reply.stdout))
             || is_about_api_keys(args)
     };
-    unnamed.iter().any(|name| is_secret(name) || name.ends_with("Variables.value"))
+    let is_a_setting = |name: &str| SETTINGS.iter().any(|ending| name.ends_with(ending));
+    queries.any(|query| has_a_secrets_name(query))
+        || unnamed.iter().any(|name| is_secret(name) || is_a_setting(name))
         || unnamed.iter().any(|name| name.to_lowercase().ends_with("value")) && values_are_secret()
+}
+
+/// The same for a file that it wrote. The name of a flag, such as `--key`, says nothing of that.
+pub fn may_write_a_secret(exchange: &Exchange) -> bool {
+    let mut values =
+        exchange.args.iter().map(|arg| value_in(arg)).filter(|it| !it.starts_with('-'));
+    exchange.reply.as_ref().is_some_and(|reply| reply.written.is_some())
+        && (values.any(|value| GIVES_SECRETS.is_match(value) || has_a_secrets_name(value))
+            || exchange.unnamed.is_none() && asks_for_a_secret(&exchange.args))
+}
+
+fn has_a_secrets_name(text: &str) -> bool {
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(is_secret)
+}
+
+/// Whether `aws` only lists or copies files, whatever those are called.
+fn only_names_files(args: &[String]) -> bool {
+    let commands = ["ls", "cp", "mv", "rm", "sync", "mb", "rb"];
+    args.windows(2).any(|words| words[0] == "s3" && commands.contains(&&*words[1]))
+        && !args.iter().any(|arg| arg == "-" || arg.starts_with("/dev/"))
 }
 
 /// By a word, or a switch such as `--show-token`. A flag that takes a secret is told by its name.

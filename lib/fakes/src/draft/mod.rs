@@ -20,6 +20,9 @@ use scrub::Scrubber;
 /// The rest of a longer argument is matched by a `*`.
 const LONGEST_ARGUMENT: usize = 2000;
 
+/// Starts the rules of one sandbox's tests, and is followed by their filters as JSON.
+const SECTION: &str = "\n## ";
+
 static UUID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}").expect("it is valid")
 });
@@ -32,10 +35,14 @@ pub struct Recorded {
     pub exchanges: Vec<Exchange>,
     /// The rules that the report offers for its requests.
     pub http_rules: Vec<String>,
+    /// Only some of their subtests ran.
+    pub is_partial: bool,
 }
 
 /// What a draft needs to know of the operator and the sandbox.
 pub struct DraftContext<'a> {
+    /// The text of the draft that this one replaces.
+    pub earlier: &'a str,
     /// Replaces each of the operator's own secrets.
     pub hide: &'a dyn Fn(&mut String),
     /// Puts a `*` for each part of an argument that will be another in the next run.
@@ -49,6 +56,8 @@ pub struct Draft {
     pub text: String,
     /// Each call that it lacks, and why.
     pub left_out: Vec<String>,
+    /// The tests whose rules are those of the earlier draft, since they did not run whole.
+    pub kept: Vec<String>,
 }
 
 /// The calls that one rule answers.
@@ -61,10 +70,24 @@ struct Rule<'a> {
 impl Draft {
     /// Drafts the rules for a whole run, so that one value gets one stand-in throughout.
     pub fn new(recorded: &[Recorded], context: &DraftContext) -> Self {
+        let mut draft = Self::default();
+        let mut recorded = Vec::from_iter(recorded);
+        for section in context.earlier.split(SECTION).skip(1) {
+            let heading = section.lines().next().unwrap_or_default();
+            let tests: Vec<String> = serde_json::from_str(heading).unwrap_or_default();
+            let is_of_it = |new: &&Recorded| new.tests.iter().any(|test| tests.contains(test));
+            if !tests.is_empty() && !recorded.iter().any(|new| is_of_it(new) && !new.is_partial) {
+                recorded.retain(|new| !is_of_it(new));
+                draft.text += &format!("{SECTION}{section}");
+                draft.kept.extend(tests);
+            }
+        }
         let scrubber =
             Scrubber::new(recorded.iter().flat_map(|test| &test.exchanges), context.hide);
-        let mut draft = Self::default();
         for test in recorded {
+            if !test.exchanges.is_empty() || !test.http_rules.is_empty() {
+                draft.text += &format!("{SECTION}{}\n", serde_json::json!(test.tests));
+            }
             let tests = match &test.tests[..] {
                 [] => String::new(),
                 [one] => format!("match = {}\n", quoted(one)),
@@ -127,9 +150,8 @@ impl Rule<'_> {
         if reply.is_none() {
             text += "# Nothing answered this call. Fill in the reply.\n";
         }
-        if find::may_print_a_secret(self.first) {
-            text +=
-                "# This call may print a secret with no name, so all its values are replaced.\n";
+        if find::may_print_a_secret(self.first) || find::may_write_a_secret(self.first) {
+            text += "# This call may give a secret with no name, so all its values are replaced.\n";
         }
         let words = list(self.words.iter().map(Glob::as_str));
         text += &format!("[[fake]]\n{tests}program = {}\n", quoted(program));
@@ -214,7 +236,8 @@ fn reply(exchange: &Exchange, scrubber: &Scrubber) -> Result<String, &'static st
 
 /// A TOML string, with its lines as they are if it has several.
 fn string(text: &str) -> String {
-    let is_plain = !text.contains(|letter: char| letter.is_control() && !"\n\t".contains(letter));
+    let is_plain = !text.contains(|letter: char| letter.is_control() && !"\n\t".contains(letter))
+        && !format!("\n{text}").contains(SECTION);
     match is_plain && text.trim_end().contains('\n') && !text.contains("'''") {
         true if !text.ends_with('\'') => format!("'''\n{text}'''"),
         _ => quoted(text),

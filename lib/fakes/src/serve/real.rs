@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use gate_report::Call;
+use serde::de::IgnoredAny;
 
 use super::state::State;
 use crate::cli::args::{Args, CliCall, Flags};
@@ -76,12 +77,14 @@ pub fn record(state: &State, call: &CliCall, answer: Option<Ran>) {
         Reply { stdout, stderr, exit, written, filled_a_folder }
     });
     let aws = (call.program == "aws").then(|| call.for_aws());
+    let is_json = |reply: &Reply| serde_json::from_slice::<IgnoredAny>(&reply.stdout).is_ok();
+    let unnamed = aws.and_then(|aws| aws.unnamed_members(reply.as_ref().is_none_or(is_json)));
     state.ledger().keep(Exchange {
         program: call.program.into(),
         args: call.args.texts.into(),
         reply,
         outline: aws.and_then(|aws| aws.outline()),
-        unnamed: aws.and_then(|aws| aws.unnamed_members()),
+        unnamed,
         refusal: aws.and_then(|aws| aws.refusal()).map(|refusal| refusal.reason.clone()),
     });
 }
