@@ -64,7 +64,7 @@ impl Shelf {
     /// just withdrawn.
     pub fn lock(folder: &Path) -> io::Result<File> {
         fs::create_dir_all(folder)?;
-        let lock = File::open(folder)?;
+        let lock = File::create(folder.join(".lock"))?;
         lock.lock().map(|()| lock)
     }
 

@@ -47,7 +47,7 @@ fn one(script: &str) -> Repo {
 
 fn stored_files(repo: &Repo) -> Vec<PathBuf> {
     let files = fs::read_dir(repo.home.join(".cache/gate/results")).unwrap();
-    files.map(|file| file.unwrap().path()).collect()
+    files.map(|file| file.unwrap().path()).filter(|file| !file.ends_with(".lock")).collect()
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_gate_waits_to_store_its_results_while_another_does() {
     let repo = one("cat data");
     repo.write("data", "one");
     runs(&repo, &[], &["a.sh"]);
-    let others = fs::File::open(repo.home.join(".cache/gate/results")).unwrap();
+    let others = fs::File::open(repo.home.join(".cache/gate/results/.lock")).unwrap();
     others.lock().unwrap();
     repo.write("data", "two");
     let mut gate = repo.command(&[]).stdout(Stdio::null()).spawn().unwrap();

@@ -156,11 +156,13 @@ fn check(place: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Each file of results is named by a digest, or is a draft of one.
+/// Each file of results is named by a digest, or is a draft of one, or their lock.
 fn holds_only_results(folder: &Path) -> bool {
     let is_named_so = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().as_encoded_bytes();
-        name.starts_with(b".tmp") || (name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit))
+        name.starts_with(b".tmp")
+            || name == b".lock"
+            || (name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit))
     };
     folder.is_dir() && entries(folder).is_ok_and(|files| files.iter().all(is_named_so))
 }
