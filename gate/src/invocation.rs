@@ -29,7 +29,7 @@ const FAIL_FAST: [&str; 6] =
     ["-failfast", "-test.failfast", "-ginkgo.fail-fast", "-x", "--exitfirst", "--maxfail=1"];
 const NO_CAPTURE: [&str; 4] = ["--nocapture", "--no-capture", "-s", "--capture=no"];
 /// pytest's switches, which may be written as one word, such as `-xvs`.
-const SWITCHES: &str = "xsvql";
+const SWITCHES: &str = "xsvq";
 
 /// One start of the gate.
 pub struct Invocation<'a> {

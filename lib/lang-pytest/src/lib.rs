@@ -20,7 +20,7 @@ mod skips;
 mod uncovered;
 mod worktree;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -214,6 +214,12 @@ impl Suite for PytestSuite {
         }
         self.batches = skips::batches(tests);
         Ok(listing)
+    }
+
+    fn keep_from_running(&mut self, cases: &[&TestCase]) -> bool {
+        let skipped = BTreeSet::from_iter(self.indexes_of(cases));
+        self.batches.iter_mut().for_each(|batch| batch.tests.retain(|it| !skipped.contains(it)));
+        true
     }
 
     fn command(&self, cases: &[&TestCase]) -> Command {

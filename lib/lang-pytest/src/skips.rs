@@ -89,8 +89,10 @@ impl Neighbours {
             runner.pytest.id(name.split("::").next().unwrap_or_default())
         );
         let unsure = || format!("It skipped without the tests before it, and may need them. {fix}");
-        // Nothing is repeated where it could reach something real.
+        // Nothing is repeated where it could reach something real, such as the checkout.
         if matches!(context.sandbox.layout.network, Network::Host)
+            || context.sandbox.layout.keeps_changes
+            || settings.services.iter().any(|service| service.is_the_hosts())
             || !matches!(context.sandbox.level, Level::Full | Level::Confined)
         {
             debug!("{name} skipped, and is not run again: it could reach something real");

@@ -30,6 +30,9 @@ pub struct Part {
     /// These don't run.
     #[serde(skip_serializing_if = "is_default")]
     pub skip: Vec<String>,
+    /// Only a wildcard led to this test, which may have none of those subtests.
+    #[serde(skip)]
+    pub may_be_whole: bool,
 }
 
 impl std::fmt::Display for Part {

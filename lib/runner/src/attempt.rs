@@ -49,7 +49,8 @@ pub fn attempt_and(
     let settings = tests.rules.settings(&batch.ids(), &cases[0].folder);
     let echo = named.echo.filter(|_| reason == Reason::First);
     let mut settings = RunSettings { tree, watch_moves: reason == Reason::Watch, echo, ..settings };
-    let checks_less = cases.iter().any(|case| case.part.is_some()) && settings.rules.need_calls();
+    let checks_less = cases.iter().flat_map(|case| &case.part).any(|part| !part.may_be_whole)
+        && settings.rules.need_calls();
     if checks_less {
         settings.rules = settings.rules.for_a_part();
     }

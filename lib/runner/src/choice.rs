@@ -113,10 +113,14 @@ impl<'a> Choice<'a> {
     /// The subtests that run of a test, unless all do.
     pub fn part(&self, suite: &dyn Suite, case: &TestCase) -> Option<Box<Part>> {
         let names = |filters: &Filters| filters.rows_of(case).map(|row| row.name.clone()).collect();
-        let mut part = Part { only: names(&self.filters), skip: names(&self.skips) };
+        let mut part =
+            Part { only: names(&self.filters), skip: names(&self.skips), ..Part::default() };
         if !part.only.is_empty() && self.filters.select_whole(suite, case) {
             part.only.clear();
         }
+        part.may_be_whole = part.only.is_empty()
+            && !part.skip.is_empty()
+            && self.skips.rows_of(case).all(Row::has_a_wildcard_in_its_test);
         (part != Part::default()).then(|| Box::new(part))
     }
 

@@ -35,6 +35,8 @@ pub struct NamedSuite {
     pub listing: Option<Result<Listing, String>>,
     /// Set for `--no-capture`.
     pub echo: Option<Printed>,
+    /// A digest of the tests that `--skip` names, if the others' results depend on that.
+    pub skipped: Option<String>,
 }
 
 /// The tests that share one sandbox.
@@ -101,6 +103,7 @@ impl Runner<'_> {
                 scope: config.sandbox.unwrap_or_default(),
                 suite,
                 listing: None,
+                skipped: None,
             }));
         }
         for language in self.languages {

@@ -96,6 +96,11 @@ impl Row {
         })
     }
 
+    /// Whether it may be about many tests.
+    pub fn has_a_wildcard_in_its_test(&self) -> bool {
+        !self.is_exact && self.test.as_str().contains(['*', '?'])
+    }
+
     /// Whether it is about the test with this id and name.
     pub fn is_of(&self, id: &str, name: &str) -> bool {
         let test = self.test.as_str();

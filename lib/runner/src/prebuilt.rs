@@ -2,19 +2,21 @@
 //!
 //! Its tests are sorted into sandboxes as in a run, and those run one after another.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gate_config::{DEFAULT_STAGE, Scope};
-use gate_exec::{ClippedOutput, Executor, SandboxInputs, Stdio, WorkerPool};
+use gate_exec::{ClippedOutput, Executor, RunSettings, SandboxInputs, Stdio, WorkerPool};
 use gate_report::{Outcome, Status, TestResult, Verdict};
 use gate_sandbox::paths::{HOME, TREE, is_system};
 use gate_sandbox::{End, Mount};
 use gate_suite::{
     Chosen, Context, Handover, HostFiles, Prebuilt, ReportedResult, TestCase, Transcript,
 };
+use gate_workspace::cache::digest;
 use gate_workspace::common::resolve;
 use gate_workspace::host::real_path;
 use gate_workspace::{Workspace, usage};
@@ -25,6 +27,9 @@ use crate::rules::TestRules;
 use crate::selection::Options;
 use crate::single::SingleRun;
 use crate::{checkout, sharing, versions};
+
+/// The id under which a binary is asked for its tests.
+const LISTING: &str = "exec::list";
 
 /// A test binary that a language has recognised.
 pub struct Adopted {
@@ -93,16 +98,7 @@ impl Runner<'_> {
 
         let mut for_listing = TestRules::new(workspace, options.timeout)?;
         for_listing.read_files_in(&folder)?;
-        let mut settings = for_listing.settings(&["exec::list"], &folder);
-        // Start-up code may need any test's fakes or services, and list nothing without them.
-        let written = binary.written_ids(&workspace.snapshot)?;
-        if !written.is_empty() {
-            let ids = Vec::from_iter(written.iter().map(String::as_str));
-            let of_tests = for_listing.settings(&ids, &folder);
-            settings.rules = of_tests.rules.only_answers();
-            settings.services = of_tests.services;
-        }
-        let chosen = binary.list(context, &settings)?;
+        let chosen = list(&mut *binary, context, &for_listing, &folder)?;
         rules.set_listed(chosen.ids.iter().cloned().collect());
         rules.read_files_in(&folder)?;
 
@@ -124,6 +120,33 @@ impl Runner<'_> {
         report.verdict = if first_red.is_some() { Verdict::Fail } else { Verdict::Pass };
         Ok(SingleRun { report, end: first_red.or(Some(End::Code(0))) })
     }
+}
+
+/// Start-up code may need a test's fakes or services, and list nothing without them. Services are
+/// slow and may clash, so each test's are tried only then.
+fn list(
+    binary: &mut dyn Prebuilt,
+    context: &mut Context,
+    rules: &TestRules,
+    folder: &Path,
+) -> Result<Chosen> {
+    let written = binary.written_ids(context.snapshot)?;
+    let mut ids = Vec::from_iter(written.iter().map(String::as_str));
+    ids.push(LISTING);
+    let fakes = rules.settings(&ids, folder).rules.only_answers();
+    let mut settings = RunSettings { rules: fakes, ..rules.settings(&[LISTING], folder) };
+    let mut tried = HashSet::from([digest(&settings.services)]);
+    let mut listed = binary.list(context, &settings);
+    for id in &written {
+        if listed.as_ref().is_ok_and(|chosen| !chosen.ids.is_empty()) {
+            break;
+        }
+        settings.services = rules.settings(&[id], folder).services;
+        if tried.insert(digest(&settings.services)) {
+            listed = binary.list(context, &settings);
+        }
+    }
+    listed
 }
 
 /// Adds what the binary needs of the host, apart from what is there already or is the sandbox's own.

@@ -139,6 +139,10 @@ impl<'a> Tests<'a> {
                         continue;
                     }
                 };
+            let skipped = Vec::from_iter(cases.iter().filter(|it| choice.skips(&*suite.suite, it)));
+            if !skipped.is_empty() && suite.suite.keep_from_running(&skipped) {
+                suite.skipped = Some(digest(&Vec::from_iter(skipped.iter().map(|it| &it.id))));
+            }
             let cases = choose(cases, &*suite.suite, &choice, &mut prepared.warnings);
             let scope = if suite.suite.must_share() { Scope::Package } else { suite.scope };
             let groups = group(cases, scope, &self.rules).into_iter();

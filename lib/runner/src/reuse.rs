@@ -223,7 +223,7 @@ fn key(cache: &ResultCache, tests: &Tests, batch: &TestBatch) -> Result<Key> {
         .and("its fakes", &has_rules.then(|| tests.rules.digest_of_fakes(folder)))
         .and("its known leaks", &Vec::from_iter(ids.iter().map(known)))
         .and("what is asked of it", &Vec::from_iter(batch.cases.iter().map(of_case)))
-        .and("the command line's flags", &of_options(tests.options))
+        .and("the command line's flags", &(of_options(tests.options), &named.skipped))
         .and_table(tables.iter().find(|table| table.name() == named.name).map(|table| &**table)))
 }
 

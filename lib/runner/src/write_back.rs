@@ -128,9 +128,7 @@ impl WriteBack {
 }
 
 fn disagreement(first: &str, second: &str) -> Changed {
-    Changed::Other(format!(
-        "{first} and {second} disagree on it; update one at a time, or have them share a process"
-    ))
+    Changed::Other(format!("{first} and {second} disagree on it; have them share a process"))
 }
 
 /// Removes the oldest of the numbered folders in this one, and names the next.

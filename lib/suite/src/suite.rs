@@ -59,6 +59,12 @@ pub trait Suite: Send + Sync {
     /// Fetches dependencies and names the tests, building only what that takes.
     fn list(&mut self, context: &mut Context) -> Result<Listing>;
 
+    /// Takes the tests that `--skip` names, and says whether that can change another's result, as
+    /// where the suite runs a test's neighbours of its own accord.
+    fn keep_from_running(&mut self, _cases: &[&TestCase]) -> bool {
+        false
+    }
+
     /// Makes these targets ready to run, and returns those that did not build.
     fn build(
         &self,

@@ -122,6 +122,12 @@ fn a_part_of_a_test_may_make_too_few_calls_but_not_too_many_or_a_leak() {
         run("TestCalls/three").exits(1).says("but got 3").says("3 calls to fakes; --verbose");
         assert_eq!(run("TestCalls/leaks").exits(1).test("TestCalls").status, Status::Leak);
     }
+    let skipping = |test: &str| {
+        let skips = ["three", "leaks"].map(|row| format!("--skip={test}/{row}"));
+        repo.run(&["--retries=0", "TestCalls", &skips[0], &skips[1]])
+    };
+    skipping("TestCalls").exits(0);
+    skipping("TestC*").exits(1).says("but got 1");
     let run = repo.run(&["--retries=0", "--verbose", "TestCalls/three"]);
     assert_eq!(run.stdout.matches("call: aws s3 ls (exit 0, ").count(), 3, "{}", run.text());
 }

@@ -198,9 +198,12 @@ var _ = Describe("Book", Label("any"), func() {
 fn start_up_code_has_the_tests_fakes_while_they_are_listed() {
     let tests = r#"
 func TestMain(m *testing.M) { if exec.Command("kit", "login").Run() == nil { os.Exit(m.Run()) } }
-func TestCreate(t *testing.T) { t.Fatal("it ran") }"#;
+func TestCreate(t *testing.T) { t.Fatal("it ran") }
+func TestOther(t *testing.T) {}"#;
     let fake = "[[fake]]\nmatch = '*::TestCreate'\nprogram = 'kit'\nreplies = [{}]";
-    let repo = Repo::go(&[("gate.toml", fake), ("a_test.go", &source("a", tests))]);
+    let config =
+        format!("{fake}\n[[service]]\nname = 'a'\nmatch = '*Other'\nrun = ['false', '{{port}}']");
+    let repo = Repo::go(&[("gate.toml", &config), ("a_test.go", &source("a", tests))]);
     go_test(&repo, LEVELS[0], &["."]).exits(1).says("it ran");
     repo.run(&["--repeat=2", "exec", "--", "true"]).exits(2).says("--repeat");
 }

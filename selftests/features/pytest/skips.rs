@@ -211,3 +211,20 @@ fn a_skip_for_a_hidden_module_names_the_file_and_its_line() {
         run(&repo, &[level, "test_c"]).exits(1);
     }
 }
+
+#[test]
+fn the_check_of_a_skip_runs_nothing_that_is_skipped_or_could_last() {
+    let tests = "import os, pytest\nSEEN = []\n\
+        def test_first(): SEEN.append(1); open('made', 'w'); os.system('gh auth status')\n\
+        def test_after(): SEEN or pytest.skip('alone')\n";
+    let repo = Repo::with(&[("test_a.py", tests)]).keeping_results();
+    let skips = [("test_a.py::test_after", "skip")];
+    repo.run(&["--skip=test_first"]).exits(0).gives(&skips);
+    repo.run(&["test_after"]).gives(&[("test_a.py::test_after", "leak")]);
+    repo.run(&["test_after", "--write-back"]).gives(&skips).says("may need them");
+
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    repo.write("gate.toml", format!("[[service]]\nname = 'a'\nhost_port = {port}"));
+    repo.run(&["test_after"]).gives(&skips).says("may need them");
+}

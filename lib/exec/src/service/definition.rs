@@ -49,6 +49,11 @@ impl Service {
         })
     }
 
+    /// Whether it is a server of the operator's, which keeps what tests do to it.
+    pub fn is_the_hosts(&self) -> bool {
+        self.kind == Kind::Hosts
+    }
+
     /// Those that open a port of the operator's machine.
     pub fn of_the_host(config: &Config) -> Vec<Self> {
         Self::all_where(config, |written| written.host_port.is_some())
