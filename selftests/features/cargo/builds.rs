@@ -196,7 +196,7 @@ fn a_warm_build_has_what_a_script_writes_in_the_tree_and_no_program_that_is_gone
 
 #[test]
 fn an_interrupt_hides_no_leak_of_a_build_script_that_has_ended() {
-    let more = "[dependencies]\nfirst = { path = \"first\" }";
+    let more = "[workspace]\n[dependencies]\nfirst = { path = \"first\" }";
     let repo = lone("", "");
     repo.write("Cargo.toml", package("one", &format!("build = \"script.rs\"\n{more}")));
     repo.write("first/Cargo.toml", package("first", "links = \"first\""));
