@@ -86,17 +86,10 @@ impl Artifacts {
         self.built.iter().flat_map(|built| &built.filenames).map(|file| file.as_std_path())
     }
 
-    /// The first file of each crate, as the sandbox has it.
-    pub fn roots(&self) -> impl Iterator<Item = &Path> {
-        self.built.iter().map(|built| built.target.src_path.as_std_path())
-    }
-
-    /// The `OUT_DIR` of each build script of a package at or below this folder.
-    pub fn script_outputs<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = &'a Path> {
-        let own = self.built.iter().filter(move |built| built.manifest_path.starts_with(folder));
-        let own: HashSet<_> = own.map(|built| &built.package_id).collect();
-        let scripts = self.scripts.iter().filter(move |script| own.contains(&script.package_id));
-        scripts.map(|script| script.out_dir.as_std_path())
+    /// The names of the packages that were found by a path.
+    pub fn local_packages(&self) -> impl Iterator<Item = String> {
+        let ids = self.built.iter().map(|built| built.package_id.repr.as_str());
+        ids.filter(|id| id.contains("path+file:")).map(|id| name_in(id).into())
     }
 
     /// The libraries that a test may load as it runs. A macro's is for the compiler alone.
@@ -175,7 +168,31 @@ impl Artifacts {
     }
 }
 
+/// An id is `URL#NAME@VERSION`, `URL/NAME#VERSION`, or before Rust 1.77 `NAME VERSION (URL)`.
+fn name_in(id: &str) -> &str {
+    match id.rsplit_once('#').filter(|_| !id.ends_with(')')) {
+        Some((url, end)) => {
+            end.split_once('@').map_or_else(|| url.rsplit('/').next(), |it| Some(it.0))
+        }
+        None => id.split(' ').next(),
+    }
+    .unwrap_or(id)
+}
+
 /// Of two targets of one package.
 fn is_same(one: &Target, other: &Target) -> bool {
     one.name == other.name && kind_of(one) == kind_of(other)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_packages_name_is_found_in_each_form_of_its_id() {
+        let ids = [
+            "path+file:///a/b#one@1.0.0",
+            "path+file:///a/one#1.0.0",
+            "one 1.0.0 (path+file:///a#b)",
+        ];
+        assert_eq!(ids.map(super::name_in), ["one"; 3]);
+    }
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cargo_metadata::Target;
-use gate_suite::paths::TREE;
 use gate_suite::{BuildFailure, Context, Event, LeftOut, OUT, Role, Stamp, ToolOutput, digest};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
@@ -140,14 +139,12 @@ impl CatalogBuilder<'_, '_> {
 
     fn build(&mut self, members: &Members) -> Result<Artifacts> {
         // A build that is cut short names none.
-        let targets = members.packages.iter().flat_map(|member| &member.targets);
-        let roots = targets.map(|target| target.src_path.as_std_path());
-        self.target.hidden.add_crates(roots, [].into_iter());
+        self.target.hidden.packages.extend(members.packages.iter().map(|it| it.name.to_string()));
         let command = build::command(self.cargo, &self.wanted, members);
         let answer = self.target.build(self.context, &|it| it.tool(&command, Role::Build))?;
         self.add_leaks(&answer);
         let artifacts = Artifacts::read(&answer)?;
-        self.target.hidden.add_crates(artifacts.roots(), artifacts.script_outputs(TREE));
+        self.target.hidden.packages.extend(artifacts.local_packages());
         self.target.save()?;
         for member in &members.packages {
             self.add_member(member, &artifacts)?;

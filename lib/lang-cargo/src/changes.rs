@@ -100,15 +100,6 @@ impl Changes {
             .then_some((Self { versions, times }, since))
     }
 
-    /// Makes these files new to Cargo, if the tree has them.
-    pub fn renew<'f>(&mut self, files: impl Iterator<Item = &'f OsString>, context: &Context) {
-        let now = SystemTime::now();
-        let snapshot = context.snapshot;
-        let is_there =
-            |file: &&OsString| snapshot.has(file.as_ref()) && !snapshot.is_link(file.as_ref());
-        self.times.extend(files.filter(is_there).map(|file| (file.clone(), now)));
-    }
-
     /// The times that Cargo must see, by paths from the top of the tree.
     pub fn times(&self) -> Vec<(PathBuf, SystemTime)> {
         self.times.iter().map(|(path, time)| (path.into(), *time)).collect()

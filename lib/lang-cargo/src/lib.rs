@@ -8,6 +8,7 @@
 mod arguments;
 mod binary;
 mod build;
+mod built;
 mod catalog;
 mod changes;
 mod debugger;

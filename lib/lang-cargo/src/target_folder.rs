@@ -41,7 +41,7 @@ impl TargetFolder {
         ));
         let known = key.recall::<(Changes, HiddenInputs)>(&record);
         let known = known.and_then(|(changes, hidden)| Some((changes.up_to(context)?, hidden)));
-        let ((mut changes, since), mut hidden) = match known {
+        let ((changes, since), mut hidden) = match known {
             Some(known) => known,
             None => {
                 files::remove(&record)?;
@@ -49,12 +49,11 @@ impl TargetFolder {
                 ((Changes::none(context), Difference::default()), HiddenInputs::default())
             }
         };
-        if hidden.start(&since, &cargo.target_folder(), context)? {
+        if hidden.start(&since, cargo, context)? {
             debug!(
                 "{} is built again: a script or a macro may see a change",
                 cargo.labels.workspace
             );
-            changes.renew(hidden.roots.iter(), context);
         }
         let this = Self { key, record, changes, hidden };
         this.save().map(|()| this)

@@ -143,12 +143,18 @@ fn main() {
 
 #[test]
 fn a_warm_build_follows_what_a_script_read_unannounced_and_nothing_else() {
-    for level in ["--level=full", "--level=confined"] {
-        let repo =
-            lone("", r#"#[test] fn t() { panic!("<{}> <{}>", env!("SEEN"), env!("WHEN")) }"#);
-        repo.write("build.rs", QUIET_SCRIPT);
-        repo.write("cases/a", "a");
+    // It lets a stable Cargo take the newer layout.
+    let config = "env.set.RUSTC_BOOTSTRAP = '1'\n";
+    for (level, is_new_layout) in [("--level=full", false), ("--level=confined", true)] {
+        let test = r#"#[test] fn t() { panic!("<{}> <{}>", env!("SEEN"), env!("WHEN")) }"#;
+        let repo = lone("", test);
+        repo.write("scripts/quiet", QUIET_SCRIPT);
+        std::os::unix::fs::symlink("scripts/quiet", repo.path.join("build.rs")).unwrap();
+        repo.write("cases/a.rs", "a");
         repo.write("notes/old", "");
+        repo.write("gate.toml", config);
+        let layout = format!("unstable.build-dir-new-layout = {is_new_layout}");
+        repo.write(".cargo/config.toml", layout);
         repo.commit();
         let sees = |expected: &str| {
             let output = repo.run(&[level, "--retries=0"]).test("t").output;
@@ -160,14 +166,15 @@ fn a_warm_build_follows_what_a_script_read_unannounced_and_nothing_else() {
         let when = sees("a b");
         repo.write("notes/old", "more");
         repo.write("notes/new", "");
+        repo.write("src/lib.rs", format!("{test}// more"));
         assert_eq!(sees("a b"), when, "it ran for files that it never read");
-        repo.write("cases/a", "c");
+        repo.write("cases/a.rs", "c");
         sees("b c");
         fs::remove_file(repo.path.join("cases/b")).unwrap();
         sees("c");
         repo.git(&["tag", "v1"]);
         sees("c tagged");
-        repo.write("gate.toml", "env.set.MODE = 'set'");
+        repo.write("gate.toml", format!("{config}env.set.MODE = 'set'"));
         sees("c set tagged");
     }
 }
@@ -192,6 +199,15 @@ fn a_warm_build_has_what_a_script_writes_in_the_tree_and_no_program_that_is_gone
     repo.run(&[]).exits(0);
     fs::rename(repo.path.join("src/bin/old.rs"), repo.path.join("src/bin/new.rs")).unwrap();
     repo.run(&["--retries=0"]).gives(&[("t", "fail")]);
+
+    let named = |name| format!("[lib]\ndoctest = false\n[[bin]]\nname = '{name}'\npath = 'm.rs'");
+    let repo = lone("", &test.replace("mod made;", ""));
+    repo.write("tests/a.rs", "");
+    repo.write("m.rs", "fn main() {}");
+    for (name, status) in [("old", "pass"), ("new", "fail")] {
+        repo.write("Cargo.toml", package("one", &named(name)));
+        repo.run(&["--retries=0"]).gives(&[("t", status)]);
+    }
 }
 
 #[test]
