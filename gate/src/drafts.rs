@@ -11,7 +11,7 @@ use gate_exec::{
 };
 use gate_fakes::{Draft, DraftContext, Recorded, Rules};
 use gate_formats::Destination;
-use gate_report::{LeakKind, Report, Verdict};
+use gate_report::{LeakKind, Outcome, Report, Verdict};
 use gate_workspace::cache::digest;
 use gate_workspace::host::{Host, real_path};
 use gate_workspace::project::Project;
@@ -76,7 +76,10 @@ impl Drafts {
             return Ok(());
         }
         let mut recorded = self.recorded.lock().unwrap_or_else(PoisonError::into_inner);
-        let parts = report.tests.iter().filter(|test| test.part.is_some());
+        let parts = report.tests.iter().filter(|test| {
+            test.outcome == Some(Outcome::Skip)
+                || test.part.as_ref().is_some_and(|it| !it.may_be_whole)
+        });
         let parts: HashSet<_> = parts.map(|test| &test.id).collect();
         let recorded = std::mem::take(&mut *recorded).into_iter().map(|(ids, recorded)| Recorded {
             is_partial: ids.iter().any(|id| parts.contains(id)),

@@ -168,3 +168,22 @@ fn a_plans_draft_has_the_steps_before_and_after_its_cases() {
     let draft = repo.run(&["plan", "p.yaml", "--draft-fakes=-"]).stdout;
     assert!(draft.contains("[\"up\"]") && draft.contains("[\"down\"]"), "{draft}");
 }
+
+#[test]
+fn a_draft_keeps_the_rules_of_what_skipped_or_was_left_out_of_a_shared_process() {
+    let tests = "import os, pytest\ndef test_a(): os.path.exists('off') and pytest.skip(); os.system('gh a')\n\
+        def test_b(): os.system('gh b')";
+    let config = "[[suite]]\nkind = 'pytest'\nsandbox = 'package'";
+    let repo = Repo::with(&[("test_a.py", tests), ("gate.toml", config)]);
+    let drafts = |args: &[&str]| {
+        repo.run(&[&["--draft-fakes=../draft.toml"], args].concat());
+        let draft = fs::read_to_string(repo.scratch.path().join("draft.toml")).unwrap();
+        String::from_iter(draft.lines().filter_map(|line| line.strip_prefix("args = ")))
+    };
+    assert_eq!(drafts(&["exec", "--", "gh", "c"]), r#"["c"]"#);
+    let all = r#"["c"]["a"]["b"]"#;
+    assert_eq!(drafts(&[]), all);
+    assert_eq!(drafts(&["test_b"]), all);
+    repo.write("off", "");
+    assert_eq!(drafts(&[]), all);
+}

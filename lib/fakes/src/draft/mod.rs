@@ -35,7 +35,7 @@ pub struct Recorded {
     pub exchanges: Vec<Exchange>,
     /// The rules that the report offers for its requests.
     pub http_rules: Vec<String>,
-    /// Only some of their subtests ran.
+    /// One skipped, or only some of its subtests ran.
     pub is_partial: bool,
 }
 
@@ -75,8 +75,12 @@ impl Draft {
         for section in context.earlier.split(SECTION).skip(1) {
             let heading = section.lines().next().unwrap_or_default();
             let tests: Vec<String> = serde_json::from_str(heading).unwrap_or_default();
-            let is_of_it = |new: &&Recorded| new.tests.iter().any(|test| tests.contains(test));
-            if !tests.is_empty() && !recorded.iter().any(|new| is_of_it(new) && !new.is_partial) {
+            // A command that is no test has no filter.
+            let is_of_it = |new: &&Recorded| {
+                new.tests == tests || new.tests.iter().any(|test| tests.contains(test))
+            };
+            let ran = |test| recorded.iter().any(|new| new.tests.contains(test) && !new.is_partial);
+            if !recorded.iter().any(is_of_it) || !tests.iter().all(ran) {
                 recorded.retain(|new| !is_of_it(new));
                 draft.text += &format!("{SECTION}{section}");
                 draft.kept.extend(tests);
