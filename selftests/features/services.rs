@@ -228,7 +228,10 @@ fn prepared_files_are_kept_until_the_tree_changes_and_no_test_changes_them() {
         assert_eq!(first[1..], ["one", "555"]);
         assert_eq!(look(level), first);
         repo.write("schema", "two\n");
-        assert_eq!(look(level)[1], "two");
+        let second = look(level);
+        assert_eq!(second[1], "two");
+        repo.commit();
+        assert_ne!(look(level), second, "it may have asked git");
     }
 }
 

@@ -119,9 +119,14 @@ impl Setup {
             .only_if(context.is_tree_known())
     }
 
-    /// The key of the inputs that are not in the tree.
+    /// The key of the inputs that no package names.
     pub fn toolchain_key(&self, context: &Context) -> Key {
-        context.sandbox_key().and(&(&self.toolchain, FORMAT))
+        // These name files that may bear on every package.
+        let flags =
+            context.sandbox.environment.get("GOFLAGS").unwrap_or_default().to_string_lossy();
+        let names_files = ["-modfile", "-overlay", "-pgo"].iter().any(|flag| flags.contains(flag));
+        let tree = names_files.then_some(&context.snapshot.digest);
+        context.sandbox_key().and(&(&self.toolchain, FORMAT, tree))
     }
 
     /// The file that keeps one kind of value about this suite between runs.

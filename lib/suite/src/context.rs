@@ -3,6 +3,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, ensure};
 use gate_exec::{
@@ -123,6 +124,11 @@ impl<'a> Context<'a> {
     pub fn sandbox_key(&self) -> Key {
         let SandboxConfig { environment, layout, level, .. } = self.sandbox;
         Key::of(&(environment, &layout.only_programs, level.as_str()))
+    }
+
+    /// The number of the day in UTC, for a listing whose names may have the date.
+    pub fn day(&self) -> u64 {
+        UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / (24 * 3600)
     }
 
     /// Whether the snapshot is all that a build can read of the project. What `[tree] include`

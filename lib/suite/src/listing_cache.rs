@@ -34,7 +34,7 @@ impl<'a> Context<'a> {
         // It may leave something in the work dir that makes the tests quicker.
         let group = Digest::of(&(&self.work_dir.path, &command.cwd));
         if let Some(cache) = self.results {
-            let key = cache.key(group, command, settings)?;
+            let key = cache.key(group, command, settings)?.and("the date", &self.day());
             match cache.finder().find(&key) {
                 Ok(texts) => return Ok(recalled(texts.concat())),
                 Err(why) => debug!("the listing in {:?} runs: {why}", command.cwd),

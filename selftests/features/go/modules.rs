@@ -157,3 +157,19 @@ fn the_programs_that_a_module_pins_are_fetched() {
         assert_cmd::Command::new("chmod").args(["-R", "u+w"]).arg(&repo.home).assert().success();
     }
 }
+
+#[test]
+fn an_edit_to_the_file_that_goflags_names_builds_again() {
+    let module = |version| format!("module example.com/m\ngo {version}\n");
+    let repo = Repo::go(&[
+        ("gate.toml", "env.set.GOFLAGS = '-modfile=other.mod'"),
+        ("other.mod", &module("1.18")),
+        (
+            "a_test.go",
+            &source("a", "func one[T any]() {}\nfunc TestA(t *testing.T) { one[int]() }"),
+        ),
+    ]);
+    repo.run(&[]).exits(0);
+    repo.write("other.mod", module("1.17"));
+    repo.run(&[]).exits(1).says("go1.18");
+}

@@ -261,3 +261,13 @@ fn kept_bytecode_hides_no_warning_and_names_each_workers_own_files() {
         repo.run(&[level]).exits(1).says("invalid escape sequence");
     }
 }
+
+#[test]
+fn kept_bytecode_follows_how_pytest_is_told_to_rewrite() {
+    let hook = "import builtins\ndef pytest_assertion_pass(): builtins.HOOKED = True\n";
+    let test = "def test_a():\n    assert test_a\n    HOOKED\n";
+    let repo = Repo::with(&[("conftest.py", hook), ("test_a.py", test), ("pytest.ini", "")]);
+    repo.run(&["--retries=0"]).exits(1);
+    repo.write("pytest.ini", "[pytest]\nenable_assertion_pass_hook = true");
+    repo.run(&[]).exits(0);
+}

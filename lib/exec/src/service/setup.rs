@@ -11,6 +11,7 @@ use gate_sandbox::{Access, Mount, Program, paths};
 use gate_workspace::Workspace;
 use gate_workspace::cache::{Key, Stamp};
 use gate_workspace::host::Host;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::inputs::SandboxInputs;
 
@@ -62,9 +63,10 @@ impl ServiceSetup {
         let files = linked
             .chain(of_the_system)
             .chain(by_path.filter(|path| path.is_absolute()))
-            .chain(shown.map(|mount| mount.host.clone()));
+            .chain(shown.flat_map(|mount| with_package_folders(&mount.host)));
         let stamps: Vec<_> = files.map(|path| Stamp::of(&path)).collect();
         setup.inputs = Key::of(&(&snapshot.identity, stamps, &config.source.text))
+            .and(&Vec::from_iter(snapshot.refs()))
             .only_if(config.tree.include.is_empty());
         setup.archives = work_dir.folder("services")?;
         inputs.mounts.push(Mount {
@@ -80,4 +82,12 @@ impl ServiceSetup {
         let folder = self.cwd.strip_prefix(paths::TREE).unwrap_or(&self.cwd);
         Self { cwd: place.join(folder), ..self.clone() }
     }
+}
+
+/// Installing a package changes the stamp of a folder such as `lib/python3/site-packages`.
+fn with_package_folders(shown: &Path) -> impl Iterator<Item = PathBuf> {
+    let below = WalkDir::new(shown).min_depth(1).max_depth(3).into_iter();
+    let folders = below.filter_entry(|entry| entry.file_type().is_dir()).flatten();
+    let folders = folders.map(DirEntry::into_path).filter(|it| it.ends_with("site-packages"));
+    [shown.into()].into_iter().chain(folders)
 }

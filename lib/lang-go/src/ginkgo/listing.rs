@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::Result;
 use gate_suite::{
@@ -49,8 +49,7 @@ pub fn list(
     let name = format!("{}.specs", digest(&(&package.import_path, &setup.labels, args)));
     let record = work_dir.path.join(setup.out()).join(name);
     // Specs may be made from git's tags, and their texts may have the date.
-    let day = UNIX_EPOCH.elapsed()?.as_secs() / (24 * 3600);
-    let key = setup.tree_key(context).and(&(Vec::from_iter(snapshot.refs()), day));
+    let key = setup.tree_key(context).and(&(Vec::from_iter(snapshot.refs()), context.day()));
     if let Some(specs) = key.recall(&record) {
         return Ok(SpecList::Specs(specs));
     }

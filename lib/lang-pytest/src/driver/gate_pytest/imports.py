@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _imp
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from hashlib import sha256
@@ -37,7 +38,10 @@ class Bytecode:
 
         self._replace("importlib._bootstrap_external", "cache_from_source", cache_from_source)
 
-    def catch_rewritten_imports(self) -> None:
+    def catch_rewritten_imports(self, config: Path) -> None:
+        """How pytest rewrites a file depends on its config."""
+        settings = b"%d %s" % (sys.flags.optimize, config.read_bytes())
+
         def read(usual: Callable[..., CodeType | None], source: Path, *args: Any, **named: Any) -> CodeType | None:
             code = usual(source, *args, **named)
             # As Python does for its own: below the full level, each worker has the tree at another path.
@@ -46,7 +50,7 @@ class Bytecode:
             return code
 
         if self._replace("_pytest.assertion.rewrite", "_read_pyc", read):
-            self._replace("_pytest.assertion.rewrite", "get_cache_dir", lambda _, source: Path(self._entry(source)))
+            self._replace("_pytest.assertion.rewrite", "get_cache_dir", lambda _, it: Path(self._entry(it, settings)))
 
     def stop(self) -> None:
         """Tests get the import system as it was."""
@@ -68,7 +72,7 @@ class Bytecode:
             setattr(module, name, lambda *args, **named: function(usual, *args, **named))
         return usual is not None
 
-    def _entry(self, source: str | Path) -> str:
+    def _entry(self, source: str | Path, settings: bytes = b"") -> str:
         try:
             with open(source, "rb") as file:
                 contents = file.read()
@@ -79,6 +83,6 @@ class Bytecode:
         place = path[len(self.top) :] if is_within(path, self.top) else f"/{path}"
         # Compiling can warn, and under these that fails the import.
         filters = warnings.filters if any(action == "error" for action, *_ in warnings.filters) else []
-        name = sha256(os.fsencode(f"{place}\0{filters}\0") + contents).hexdigest()[:24]
+        name = sha256(os.fsencode(f"{place}\0{filters}\0") + settings + contents).hexdigest()[:24]
         self.used.add(name)
         return os.path.join(self.folder, name)

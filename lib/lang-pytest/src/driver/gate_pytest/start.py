@@ -50,7 +50,8 @@ def main() -> NoReturn:
     from .run import Runner
     from .settings import find_config
 
-    bytecode.catch_rewritten_imports()
+    config = find_config(order.top)
+    bytecode.catch_rewritten_imports(config)
     missing = Missing(order.top)
     sys.meta_path.append(missing)
     collector = Collector(order, bytecode, missing)
@@ -62,7 +63,7 @@ def main() -> NoReturn:
     # As under `python -m pytest`.
     own_folder = os.path.dirname(os.path.dirname(__file__))
     sys.path[:] = [os.getcwd(), *(folder for folder in sys.path if folder != own_folder)]
-    args = ["-c", str(find_config(order.top)), *order.pytest_args]
+    args = ["-c", str(config), *order.pytest_args]
     sys.argv[:] = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *args]
     finish(pytest.main(args, plugins=plugins))
 
