@@ -2,7 +2,10 @@
 //!
 //! Each rule is for one test and one whole command line, so it answers no call that wasn't seen.
 
+mod arguments;
 mod find;
+mod names;
+mod outputs;
 mod scrub;
 
 use std::sync::LazyLock;
@@ -154,7 +157,7 @@ impl Rule<'_> {
         if reply.is_none() {
             text += "# Nothing answered this call. Fill in the reply.\n";
         }
-        if find::may_print_a_secret(self.first) || find::may_write_a_secret(self.first) {
+        if outputs::may_print_a_secret(self.first) || outputs::may_write_a_secret(self.first) {
             text += "# This call may give a secret with no name, so all its values are replaced.\n";
         }
         let words = list(self.words.iter().map(Glob::as_str));
@@ -179,7 +182,7 @@ fn words(
     context: &DraftContext,
 ) -> Vec<Glob> {
     let glob = |(index, whole): (usize, &String)| {
-        let arg = find::before_a_secret(&exchange.args, index)
+        let arg = arguments::before_a_secret(&exchange.args, index)
             .map_or_else(|| scrubber.pattern(whole), |start| scrubber.pattern(start) + HIDDEN);
         let arg = arg.replace('*', "?").replace(HIDDEN, "*");
         let arg = UUID.replace_all(&arg, |id: &Captures| {
