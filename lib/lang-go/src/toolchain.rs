@@ -90,8 +90,9 @@ impl Toolchains {
             {
                 let go = Toolchain::new(&env, build_cache.clone(), None)?.go();
                 let mut layer = cache_program::layer(go, BUILD_CACHE);
-                // Go's cache misses an edit to a header outside its package.
-                if workspace.snapshot.files.iter().any(|file| is_header(file)) {
+                // What goes into the operator's cache can't be taken out again after an edit.
+                let mut files = workspace.snapshot.files.iter();
+                if files.any(|file| gate_suite::is_c_header(file.as_os_str().as_encoded_bytes())) {
                     layer.refill.clear();
                 }
                 inputs.cache_layer = Some(layer);
@@ -274,10 +275,6 @@ pub fn version_order(version: &str) -> (u32, u32, u32, u32) {
         .position(|stage| version.contains(stage))
         .map_or(3, |stage| stage as u32 + 1);
     last.map_or((major, minor, 0, 0), |last| (major, minor, stage, last))
-}
-
-fn is_header(file: &Path) -> bool {
-    file.extension().is_some_and(|own| ["h", "hh", "hpp", "hxx"].iter().any(|it| own == *it))
 }
 
 #[cfg(test)]

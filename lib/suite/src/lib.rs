@@ -53,7 +53,7 @@ pub use gate_workspace::common::{resolve, result_of};
 pub use gate_workspace::git::entries;
 pub use gate_workspace::host::{Host, output_of, real_path};
 pub use gate_workspace::project::Project;
-pub use gate_workspace::tree::{Snapshot, Version};
+pub use gate_workspace::tree::{Snapshot, Version, is_c_header};
 pub use gate_workspace::{
     Event, Interrupted, Workspace, fetch, real_program, rustup_behind, usage,
 };

@@ -35,7 +35,15 @@ pub fn guard(work_dir: &WorkDir, old: Option<&Manifest>, new: &Manifest) -> Resu
 /// For each file, a hash of its name and size, and one of its bytes.
 fn versions(manifest: &Manifest) -> impl Iterator<Item = (u64, u128)> {
     let files = manifest.files.iter();
-    files.map(|(name, copied)| (xxh3_64_with_seed(name, copied.copy.size), copied.contents.hash))
+    files.map(|(name, copied)| {
+        let size = if is_c_header(name) { 0 } else { copied.copy.size };
+        (xxh3_64_with_seed(name, size), copied.contents.hash)
+    })
+}
+
+/// Go's build cache misses any edit to one that lies outside its package.
+pub fn is_c_header(name: &[u8]) -> bool {
+    [".h", ".hh", ".hpp", ".hxx"].iter().any(|ending| name.ends_with(ending.as_bytes()))
 }
 
 fn empty_caches(scratch: &Path) -> Result<()> {

@@ -26,5 +26,6 @@ mod watched;
 
 pub use excluded::Excluded;
 pub use listing::Version;
+pub use lookalikes::is_c_header;
 pub use snapshot::Snapshot;
 pub use watched::Watched;
