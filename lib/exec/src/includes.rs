@@ -119,6 +119,6 @@ fn copy_for_sandbox_user(workspace: &Workspace, source: &Path) -> Result<PathBuf
         give_to_sandbox(entry?.path())?;
     }
     // Its time counts in a stored result.
-    std::fs::File::open(&copy)?.set_modified(source.metadata()?.modified()?)?;
+    files::set_time(&copy, source.metadata()?.modified()?)?;
     Ok(copy)
 }

@@ -6,10 +6,9 @@ use gate_text::secrets::is_secret_name;
 use regex::Regex;
 
 /// Members of AWS's responses that hold secrets, under names that don't say so.
-const MEMBERS: [&str; 11] = [
+const MEMBERS: [&str; 10] = [
     "AccessKeyId",
     "CustomerGatewayConfiguration",
-    "PreSharedKey",
     "KeyMaterial",
     "PasswordData",
     "Plaintext",
